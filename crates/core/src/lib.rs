@@ -1,0 +1,1 @@
+//! The rules of MetaCore Hub, as pure functions.

@@ -1,0 +1,1 @@
+//! The engine loop of MetaCore Hub: decide, append, apply, act.

@@ -1,0 +1,1 @@
+//! The gates with which MetaCore Hub measures a change.

@@ -1,0 +1,1 @@
+//! The object store, checkouts and merges of MetaCore Hub.

@@ -1,0 +1,1 @@
+//! Confines, watches and ends process trees for MetaCore Hub.

@@ -1,0 +1,1 @@
+//! The adapters with which MetaCore Hub runs coding agents.
