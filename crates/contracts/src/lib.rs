@@ -9,6 +9,7 @@ pub mod evidence;
 mod ids;
 pub mod messages;
 mod path;
+pub mod plan;
 pub mod rules;
 pub mod schema;
 mod scope;
