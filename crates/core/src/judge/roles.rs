@@ -1,0 +1,207 @@
+//! What a changed path means for `test-integrity`: whose version of it the base's tests run with.
+
+use std::sync::LazyLock;
+
+use bstr::ByteSlice;
+use metacore_contracts::{Change, ChangeKind, RepoPath, Scope};
+use regex::Regex;
+
+use super::paths::is_test_path;
+use super::run::Report;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// A test, fixture or snapshot: the base's version.
+    Test,
+    /// Configuration or a hook of the runner, or a file that would stand in for it: the base's version.
+    Runner,
+    /// The change's version, with the base's runner settings.
+    Manifest(Manifest),
+    /// The change's version, with the base's tests.
+    Rust,
+    /// The change's version.
+    Code,
+}
+
+/// A file that mixes what the code needs with settings of the runner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Manifest {
+    Cargo,
+    Pyproject,
+    SetupCfg,
+    PackageJson,
+    ViteConfig,
+    GoMod,
+}
+
+/// What tells tests and the runner from code in one repository.
+pub struct Roles<'a> {
+    /// Paths that set-up or a build fills. A change that commits one would replace what they made.
+    pub keep: &'a Scope,
+    /// The commands that run the tests: the gate's own, and the scripts that the base gives it.
+    pub commands: &'a [String],
+    /// The text of the base's runner configuration.
+    pub settings: &'a [String],
+    pub base: Option<&'a Report>,
+}
+
+impl Roles<'_> {
+    /// The role of each change, in order.
+    pub fn of(&self, changes: &[Change]) -> Vec<Role> {
+        let mut named: Vec<String> = self.commands.iter().flat_map(|command| scripts_run_by(command)).collect();
+        named.extend(self.settings.iter().chain(self.commands).flat_map(|text| hooks_named_in(text)));
+        changes.iter().map(|change| self.role(change, &named)).collect()
+    }
+
+    fn role(&self, change: &Change, named: &[String]) -> Role {
+        let path = change.path.as_bytes().to_str_lossy();
+        let name = path.rsplit('/').next().unwrap_or_default();
+        let bare = path.rsplit_once('.').map_or(&*path, |(bare, _)| bare);
+        let is_named = |entry: &String| *entry == path || [bare, bare.trim_start_matches("src/")].contains(&&**entry);
+        let kept = self.keep.contains(&change.path) && !super::is_lock_file(&change.path);
+        if kept || is_runner_file(&path, name) || change.kind == ChangeKind::Added && shadows_a_module(&path) {
+            Role::Runner
+        } else if is_test_path(&change.path) {
+            Role::Test
+        } else if let Some(manifest) = manifest(name) {
+            Role::Manifest(manifest)
+        } else if name.ends_with(".rs") {
+            Role::Rust
+        } else if named.iter().any(is_named) {
+            Role::Runner
+        } else if self.hosts_tests(&change.path, change.kind) {
+            Role::Test
+        } else {
+            Role::Code
+        }
+    }
+
+    fn hosts_tests(&self, path: &RepoPath, kind: ChangeKind) -> bool {
+        let path = path.to_string();
+        kind != ChangeKind::Added && self.base.is_some_and(|base| base.tests().any(|case| case.lives_in(&path)))
+    }
+}
+
+fn manifest(name: &str) -> Option<Manifest> {
+    Some(match name {
+        "Cargo.toml" => Manifest::Cargo,
+        "pyproject.toml" => Manifest::Pyproject,
+        "setup.cfg" => Manifest::SetupCfg,
+        "package.json" => Manifest::PackageJson,
+        "go.mod" | "go.work" => Manifest::GoMod,
+        _ if name.starts_with("vite.config.") => Manifest::ViteConfig,
+        _ => return None,
+    })
+}
+
+fn is_runner_file(path: &str, name: &str) -> bool {
+    const NAMES: &str = "conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py \
+        .coveragerc .npmrc .pnpmfile.cjs .taprc .c8rc .swcrc nextest.toml insta.yaml .rspec phpunit.xml";
+    const PREFIXES: &str = "jest.config. jest.setup. jest-setup. jest-preset. vitest. setupTests. .mocharc. ava.config. \
+        karma.conf. playwright.config. babel.config. .babelrc .yarnrc .nycrc node.config.json sitecustomize. \
+        usercustomize.";
+    let is_installed = |part: &str| {
+        matches!(part, "node_modules" | "__pycache__" | ".cargo" | "sitecustomize" | "usercustomize")
+            || part.ends_with(".dist-info")
+            || part.ends_with(".egg-info")
+    };
+    NAMES.split(' ').any(|known| known == name)
+        || PREFIXES.split(' ').any(|prefix| name.starts_with(prefix))
+        || name.ends_with(".pyc")
+        || path.split('/').any(is_installed)
+        || path.strip_prefix("vendor/").is_some_and(|rest| rest.ends_with(".go") && is_test_tool(rest))
+}
+
+/// Whether a package or module of this name runs tests or makes their assertions.
+pub fn is_test_tool(package: &str) -> bool {
+    const TOOLS: &str = "pytest _pytest pluggy jest @jest vitest @vitest mocha chai expect ava tape tap should testify \
+        go-cmp gomega ginkgo quicktest gotest.tools";
+    package.split('/').any(|part| {
+        TOOLS.split(' ').any(|tool| part.strip_prefix(tool).is_some_and(|rest| rest.is_empty() || rest.starts_with('-')))
+    })
+}
+
+/// Python looks in the checkout first, so a new module there replaces one that the runner imports.
+fn shadows_a_module(path: &str) -> bool {
+    let top = path.strip_prefix("src/").unwrap_or(path);
+    let top = top.split_once("/__init__.").map_or(top, |(package, _)| package);
+    let module = top.split('.').next().unwrap_or_default();
+    let is_python = path.ends_with(".py") || path.ends_with(".so");
+    is_python && (module.starts_with("pytest_") || IMPORTED_BY_PYTEST.split(' ').any(|known| known == module))
+}
+
+/// The runner, what it depends on, and the standard library.
+const IMPORTED_BY_PYTEST: &str = "pytest _pytest pluggy py iniconfig packaging pygments exceptiongroup tomli colorama \
+    typing_extensions coverage xdist hypothesis anyio mock pip setuptools \
+    abc aifc argparse array ast asynchat asyncio asyncore audioop base64 bdb binascii bisect bz2 cProfile calendar \
+    cgi cgitb chunk cmath cmd code codecs codeop collections colorsys compileall concurrent configparser contextlib \
+    contextvars copy copyreg crypt csv ctypes curses dataclasses datetime dbm decimal difflib dis distutils doctest \
+    email encodings ensurepip enum fcntl filecmp fileinput fnmatch fractions ftplib functools genericpath getopt \
+    getpass gettext glob graphlib grp gzip hashlib heapq hmac html http imaplib imghdr imp importlib inspect io \
+    ipaddress json keyword linecache locale logging lzma mailbox mailcap math mimetypes mmap modulefinder msilib \
+    msvcrt multiprocessing netrc nis nntplib nt ntpath nturl2path numbers opcode operator optparse os ossaudiodev \
+    pathlib pdb pickle pickletools pipes pkgutil platform plistlib poplib posixpath pprint profile pstats pty \
+    py_compile pyclbr pydoc pydoc_data pyexpat queue quopri random re readline reprlib resource rlcompleter runpy \
+    sched secrets select selectors shelve shlex shutil signal site smtpd smtplib sndhdr socket socketserver spwd \
+    sqlite3 sre_compile sre_constants sre_parse ssl stat statistics string stringprep struct subprocess sunau \
+    symtable sysconfig syslog tabnanny tarfile telnetlib tempfile termios textwrap threading timeit tkinter token \
+    tokenize tomllib trace traceback tracemalloc tty types typing unicodedata unittest urllib uu uuid venv warnings \
+    wave weakref webbrowser winreg winsound wsgiref xdrlib xml xmlrpc zipapp zipfile zipimport zlib zoneinfo";
+
+/// The simple commands of a shell line, each as its words without quotes.
+pub fn words_of_commands(line: &str) -> impl Iterator<Item = Vec<&str>> {
+    line.split([';', '&', '|', '\n', '(', ')'])
+        .map(|command| command.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect())
+}
+
+/// The files of the repository that a command line runs or loads as programs.
+fn scripts_run_by(line: &str) -> Vec<String> {
+    const INTERPRETERS: &str = "sh bash dash zsh python python3 node tsx ts-node perl ruby . source";
+    const LOADERS: &str = "-r --require --import --loader --config -c --setup --reporter --test-reporter -f";
+    let mut scripts = Vec::new();
+    for words in words_of_commands(line) {
+        let (mut is_program, mut is_module) = (true, false);
+        for word in words {
+            let program = word.rsplit('/').next().unwrap_or_default();
+            let (flag, value) = word.split_once('=').unwrap_or((word, ""));
+            if LOADERS.split(' ').any(|loader| loader == flag) && !value.is_empty() {
+                scripts.push(value.to_owned());
+            } else if INTERPRETERS.split(' ').any(|known| known == program)
+                || LOADERS.split(' ').any(|loader| loader == word)
+                || matches!(word, "exec" | "env" | "then" | "do" | "!")
+            {
+                is_program = true;
+            } else if word == "-m" {
+                is_module = true;
+            } else if is_program && !word.starts_with('-') && !word.contains('=') {
+                match program {
+                    "make" => scripts.extend(["Makefile", "makefile", "GNUmakefile"].map(String::from)),
+                    "just" => scripts.extend(["justfile", "Justfile", ".justfile"].map(String::from)),
+                    _ if is_module => scripts.push(word.replace('.', "/")),
+                    _ => scripts.push(word.to_owned()),
+                }
+                is_program = false;
+            }
+        }
+    }
+    scripts.iter().map(|script| script.trim_start_matches("./").to_owned()).collect()
+}
+
+/// The set-up files and plug-ins that a runner's configuration names.
+fn hooks_named_in(settings: &str) -> Vec<String> {
+    static SCRIPTS: LazyLock<Regex> = LazyLock::new(|| {
+        let keys = "setupFiles|setupFilesAfterEnv|globalSetup|testEnvironment|testRunner|reporters|runner|require";
+        Regex::new(&format!(r#"\b(?:{keys})["']?\s*:\s*(\[[^\]]*\]|["'][^"']*["'])"#)).expect("a valid pattern")
+    });
+    static MODULES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"pytest_plugins\s*=\s*([\[(][^\])]*|["'][^"']*)|[\s"']-p[\s"',]*([\w.]+)"#)
+            .expect("a valid pattern")
+    });
+    let listed = |pattern: &Regex| -> Vec<String> {
+        let lists = pattern.captures_iter(settings).filter_map(|found| found.get(1).or(found.get(2)));
+        let entries = lists.flat_map(|list| list.as_str().split(['"', '\'', ',', '[', ']', '(', ' ', '\n']));
+        entries.filter(|entry| !entry.is_empty()).map(String::from).collect()
+    };
+    let scripts = listed(&SCRIPTS).into_iter().map(|path| path.replace("<rootDir>/", "").replace("./", ""));
+    scripts.chain(listed(&MODULES).into_iter().map(|module| module.replace('.', "/"))).collect()
+}
