@@ -1,0 +1,110 @@
+//! The hub's handle on one tree.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+
+use crate::shim::{GRACE, SHIM_ARG};
+use crate::tree::{self, CpuMeter, Identity, KILL_PATIENCE};
+use crate::wire::{self, Channel, Plan, Report};
+use crate::{Error, Result};
+
+/// Dropping it ends the tree.
+pub struct Process {
+    pub stdin: Option<ChildStdin>,
+    pub stdout: Option<ChildStdout>,
+    pub stderr: Option<ChildStderr>,
+    shim: Child,
+    identity: Option<Identity>,
+    channel: Channel,
+    records: PathBuf,
+    /// The shim's last word, or None inside if it was killed before that.
+    outcome: Option<Option<Report>>,
+    meter: Arc<CpuMeter>,
+    cpu: Mutex<Duration>,
+}
+
+impl Process {
+    /// `executable` is how to run the shim that is installed as `name`.
+    pub(crate) async fn start(executable: &Path, name: &Path, plan: Plan, meter: Arc<CpuMeter>) -> Result<Self> {
+        let spawn = || {
+            let (ours, theirs) = UnixStream::pair()?;
+            let (input, feed) = std::io::pipe()?;
+            wire::send_descriptor(&ours, input.as_fd())?;
+            let mut command = Command::new(executable);
+            command.arg0(name).arg(SHIM_ARG).env_clear();
+            command.stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped());
+            Ok((command.spawn()?, Channel::new(ours)?, ChildStdin::from_std(OwnedFd::from(feed).into())?))
+        };
+        let (mut shim, channel, stdin) = spawn().map_err(Error::io("start the sandbox's own process"))?;
+        let mut process = Self {
+            stdin: Some(stdin),
+            stdout: shim.stdout.take(),
+            stderr: shim.stderr.take(),
+            identity: shim.id().and_then(|pid| Identity::of(pid.cast_signed())),
+            shim,
+            channel,
+            records: plan.records.clone(),
+            outcome: None,
+            meter,
+            cpu: Mutex::default(),
+        };
+        process.channel.send(&plan).await.map_err(Error::io("instruct the sandbox's own process"))?;
+        let program = plan.argv.into_iter().next().unwrap_or_default();
+        match process.channel.receive().await {
+            Some(Report::Started) => Ok(process),
+            Some(Report::NotFound) => Err(Error::NotFound { program }),
+            Some(Report::NotStarted { cause }) => Err(Error::Start { program, cause }),
+            _ => process.wait().await.and(Err(Error::ShimLost)),
+        }
+    }
+
+    /// The main program's status, once every other process of the tree is gone too. Cancel-safe.
+    pub async fn wait(&mut self) -> Result<ExitStatus> {
+        self.shim.wait().await.map_err(Error::io("wait for the program"))?;
+        if self.outcome.is_none() {
+            self.outcome = Some(self.channel.receive().await);
+        }
+        match self.outcome {
+            Some(Some(Report::Ended { wait_status, cpu })) => {
+                *self.cpu.get_mut() = cpu.max(*self.cpu.get_mut());
+                Ok(ExitStatus::from_raw(wait_status))
+            }
+            Some(Some(Report::Survivors)) => Err(Error::Survivors),
+            _ => {
+                self.end_without_shim().await;
+                Err(Error::ShimLost)
+            }
+        }
+    }
+
+    /// TERM, a short grace, then KILL. Returns when all are gone.
+    pub async fn end(&mut self) {
+        self.channel.close().await;
+        if tokio::time::timeout(GRACE * 2 + KILL_PATIENCE, self.wait()).await.is_err() {
+            self.end_without_shim().await;
+        }
+    }
+
+    async fn end_without_shim(&self) {
+        let (shims, records) = (Vec::from_iter(self.identity), self.records.clone());
+        // It fails only when the runtime is shutting down; the record then waits for the next hub.
+        let _ = tokio::task::spawn_blocking(move || tree::end_abandoned(&shims, &records)).await;
+    }
+
+    /// Of the whole tree, ended children included. It never falls, and may be a quarter of a second old.
+    pub fn cpu_time(&self) -> Duration {
+        let mut cpu = self.cpu.lock();
+        if let Some(shim) = self.identity.filter(|_| self.outcome.is_none()) {
+            *cpu = self.meter.below(shim).max(*cpu);
+        }
+        *cpu
+    }
+}
