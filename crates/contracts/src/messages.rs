@@ -126,7 +126,7 @@ pub struct PatchReady {
     /// A claim. The hub derives the changed files itself.
     pub diff_files: Vec<String>,
     /// A claim. The hub runs the tests itself.
-    pub tests: ClaimedTests,
+    pub tests: TestClaim,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(pattern(r"^[0-9a-fA-F]{7,40}$"))]
     pub commit: Option<String>,
@@ -137,7 +137,7 @@ pub struct PatchReady {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ClaimedTests {
+pub struct TestClaim {
     pub passed: u32,
     pub failed: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -248,5 +248,15 @@ impl Handoff {
         let mut document = crate::document::Document::yaml("the handoff", text, MAX_HANDOFF_BYTES)?;
         document.conform::<Self>()?;
         document.decode()
+    }
+
+    /// The decision, unless it is blank.
+    pub fn decision(&self) -> Option<&str> {
+        self.decision.as_deref().map(str::trim).filter(|word| !word.is_empty())
+    }
+
+    /// Whether the decision is `word`, in any letter case.
+    pub fn says(&self, word: &str) -> bool {
+        self.decision().is_some_and(|decision| decision.eq_ignore_ascii_case(word))
     }
 }

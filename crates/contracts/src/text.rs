@@ -68,3 +68,8 @@ pub fn list<T: std::fmt::Display>(items: impl IntoIterator<Item = T>, most: usiz
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+/// Whether `written` is `word` but for letter case and at most one slip of the hand.
+pub fn is_slip(written: &str, word: &str) -> bool {
+    strsim::osa_distance(&clip(written, 100).to_lowercase(), word) <= 1
+}

@@ -1,0 +1,235 @@
+//! What the core is asked to decide. Time and everything measured outside arrive inside commands.
+
+use std::sync::Arc;
+
+use metacore_contracts::evidence::GateResult;
+use metacore_contracts::messages::{Handoff, NewTask, Role, TestClaim, Verdict};
+use metacore_contracts::{CommitId, DispatchId, TaskId, Timestamp, Usage};
+
+use crate::reroute::{Draft, Misfit};
+use crate::task::{Judgement, Lane, Offer, Reverted, Snapshot};
+use crate::{Action, Caller, Digest, Hold, Rulebook, Task};
+
+/// The time, and the operator's settings that bear on decisions.
+#[derive(Clone, Copy, Debug)]
+pub struct Context {
+    pub now: Timestamp,
+    pub reviewer: Reviewer,
+    pub daily_cost_usd: f64,
+    pub daily_tokens: u64,
+}
+
+/// Where verdicts come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reviewer {
+    Rules,
+    /// A model, which is asked only when all gates passed.
+    Model,
+    External,
+}
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Submit(Caller, Box<Submission>),
+    /// Input from outside the hub.
+    Send(Caller, TaskId, Message),
+    /// The result of the hub's own work on this attempt of a task.
+    Report(Attempt, Report),
+    /// Log the intent to move a target, if the candidate has earned it.
+    BeginMerge(Box<Candidate>),
+    /// Whether the target now contains these tasks, whose intent is logged.
+    EndMerge {
+        tasks: Vec<TaskId>,
+        moved: bool,
+    },
+    Operate(Caller, Operation),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Attempt {
+    pub task: TaskId,
+    pub number: u32,
+}
+
+impl From<&Task> for Attempt {
+    fn from(task: &Task) -> Self {
+        Self { task: task.id, number: task.attempt }
+    }
+}
+
+/// A new task, with what the hub found out about its repo.
+#[derive(Clone, Debug)]
+pub struct Submission {
+    pub request: NewTask,
+    /// The repo's name.
+    pub repo: String,
+    /// For a repo that is new to the hub: the branch that it has now.
+    pub registers: Option<String>,
+    pub lane: Lane,
+    pub worker: String,
+    pub tip: CommitId,
+    pub rulebook: Arc<Rulebook>,
+    pub toolchain: Option<Digest>,
+    pub reverts: Option<Reverted>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Message {
+    WorkerStarted,
+    WorkerActivity,
+    WorkerFailed {
+        reason: Option<String>,
+    },
+    Cancel {
+        reason: Option<String>,
+    },
+    Patch {
+        diff_files: Vec<String>,
+        tests: TestClaim,
+        snapshot: Snapshot,
+    },
+    Verdict {
+        verdict: Verdict,
+        commit: Option<String>,
+    },
+    Approve {
+        commit: Option<String>,
+        waive: Vec<String>,
+        reason: Option<String>,
+    },
+    /// `rulebook` is the target's now.
+    Rework {
+        instructions: Option<String>,
+        files: Vec<String>,
+        commit: Option<String>,
+        rulebook: Arc<Rulebook>,
+    },
+    Retry {
+        rulebook: Arc<Rulebook>,
+    },
+    RequestReroute(Misfit),
+    /// Start an `external` task, or land its dispatch if that has a handoff.
+    Next,
+    Handoff(DispatchId, Handoff),
+    Draft(DispatchId, Draft),
+}
+
+impl Message {
+    pub fn action(&self) -> Action {
+        match self {
+            Self::WorkerStarted | Self::WorkerActivity | Self::WorkerFailed { .. } | Self::Patch { .. } => Action::Work,
+            Self::Cancel { .. } => Action::Cancel,
+            Self::Verdict { .. } => Action::Judge,
+            Self::Approve { .. } | Self::Retry { .. } => Action::Operate,
+            Self::Rework { .. } | Self::RequestReroute(_) | Self::Next => Action::Drive,
+            Self::Handoff(..) | Self::Draft(..) => Action::TakeTurn,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Report {
+    /// `unmerged` are the `after` tasks that ended otherwise.
+    DependenciesEnded {
+        tip: CommitId,
+        unmerged: Vec<TaskId>,
+    },
+    /// The base can be measured. A revert starts with its work done.
+    Started {
+        base: CommitId,
+        revert: Option<Carried>,
+    },
+    /// A workspace is ready for the pending dispatch.
+    WorkspaceLent {
+        prompt_version: Digest,
+    },
+    Conversation(String),
+    Spent {
+        dispatch: Option<DispatchId>,
+        usage: Usage,
+    },
+    Nudged,
+    RateLimited {
+        until: Timestamp,
+    },
+    /// `handoff` is as the agent wrote it.
+    TurnEnded {
+        handoff: String,
+    },
+    WorkSaved {
+        dispatch: DispatchId,
+        snapshot: Snapshot,
+    },
+    /// With `gone`, there is nothing left to try again.
+    WorkNotSaved {
+        dispatch: DispatchId,
+        cause: String,
+        gone: bool,
+    },
+    Carried {
+        tip: CommitId,
+        work: Option<Carried>,
+        found: Option<Snapshot>,
+    },
+    LandingMeasured(Vec<GateResult>),
+    PatchMeasured {
+        results: Vec<GateResult>,
+        changed_lines: u64,
+    },
+    /// A model's verdict, and whether it was shown the whole diff.
+    Reviewed {
+        judgement: Judgement,
+        saw_all: bool,
+    },
+    ReviewFailed {
+        cause: String,
+    },
+    /// It conflicts with the target, once everything ahead of it has merged.
+    Conflicts,
+    /// Alone on the target's tip it is red, and the target is not to blame.
+    RedOnTip(Vec<GateResult>),
+    CheckoutClear,
+    Offered(Offer),
+    /// The work cannot go on without a person.
+    Trouble(Hold),
+}
+
+/// Work that was moved onto another commit, with the paths in which that left conflict markers.
+#[derive(Clone, Debug)]
+pub struct Carried {
+    pub snapshot: Snapshot,
+    pub conflicts: Vec<String>,
+}
+
+/// A batch as it was built and tested.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub lane: Lane,
+    pub tip: CommitId,
+    /// Each task with its commit, in order. The last commit is the one that was tested.
+    pub commits: Vec<(Attempt, CommitId)>,
+    /// The tip's.
+    pub rulebook: Arc<Rulebook>,
+    pub results: Vec<GateResult>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Operation {
+    PauseQueue,
+    ResumeQueue,
+    CreateToken { digest: Digest, role: Role },
+    RevokeToken { digest: Digest },
+}
+
+impl Command {
+    /// The tasks that the hub must hold in order to decide it.
+    pub fn tasks(&self) -> Vec<TaskId> {
+        match self {
+            Self::Submit(_, submission) => submission.request.after.clone(),
+            Self::Send(_, task, _) | Self::Report(Attempt { task, .. }, _) => vec![*task],
+            Self::BeginMerge(candidate) => candidate.commits.iter().map(|(attempt, _)| attempt.task).collect(),
+            Self::EndMerge { tasks, .. } => tasks.clone(),
+            Self::Operate(..) => Vec::new(),
+        }
+    }
+}

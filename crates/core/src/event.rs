@@ -1,0 +1,191 @@
+//! What the log records. Events are facts in the past tense: replaying them reruns no policy.
+
+use std::sync::Arc;
+
+use metacore_contracts::evidence::GateResult;
+use metacore_contracts::messages::{Handoff, Role, TestClaim};
+use metacore_contracts::{CommitId, DispatchId, TaskId, Timestamp, Usage};
+use serde::{Deserialize, Serialize};
+
+use crate::dispatch::{Dispatch, Ending};
+use crate::reroute::Reroute;
+use crate::task::{Intent, Judgement, Lane, Offer, Snapshot, Spec, Waiver, is_default};
+use crate::{Digest, Hold, Rulebook};
+
+/// An entry's place in the chain.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EntryRef {
+    pub seq: u64,
+    pub hash: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub at: Timestamp,
+    /// The role whose input led to it. The hub's own findings have none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by: Option<Role>,
+    #[serde(flatten)]
+    pub record: Record,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Record {
+    Task { task: TaskId, event: Event },
+    Hub { event: HubEvent },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    Submitted {
+        spec: Arc<Spec>,
+        scope: Vec<String>,
+        rulebook: Digest,
+        base: CommitId,
+        node: String,
+    },
+    /// Its `after` tasks have merged.
+    Released {
+        base: CommitId,
+    },
+    /// An orchestrator asked for an `external` task's first dispatch.
+    Requested,
+    BaseTaken {
+        base: CommitId,
+    },
+
+    DispatchOpened {
+        dispatch: Box<Dispatch>,
+    },
+    WorkspaceLent {
+        prompt_version: Digest,
+    },
+    WorkerStarted,
+    Heartbeat,
+    ConversationBegan {
+        seat: String,
+        conversation: String,
+    },
+    Spent {
+        dispatch: Option<DispatchId>,
+        usage: Usage,
+    },
+    Nudged,
+    RateLimited {
+        until: Timestamp,
+    },
+    HandoffRecorded {
+        handoff: Result<Handoff, String>,
+    },
+    /// What an outside worker said of its patch. It is recorded, and never believed.
+    Claimed {
+        diff_files: Vec<String>,
+        tests: TestClaim,
+    },
+    TurnEnded,
+    SnapshotTaken {
+        snapshot: Snapshot,
+    },
+    WorkspaceReturned,
+    WorkspaceStuck,
+    /// The work now stands on `base`.
+    Carried {
+        base: CommitId,
+        found: Option<Snapshot>,
+        conflicts: Vec<String>,
+    },
+    GatesMeasured {
+        commit: CommitId,
+        results: Vec<GateResult>,
+    },
+    Landed {
+        ending: Ending,
+    },
+    RerouteDrafted {
+        reroute: Reroute,
+    },
+    RerouteApplied,
+
+    PatchEntered {
+        commit: CommitId,
+    },
+    ReviewOpened {
+        changed_lines: u64,
+    },
+    Judged {
+        commit: CommitId,
+        judgement: Judgement,
+    },
+    ReworkCounted,
+    Conflicted,
+    FellBehind,
+    Approved {
+        commit: CommitId,
+        approver: Role,
+        waivers: Vec<Waiver>,
+    },
+    MergeStarted {
+        intent: Intent,
+    },
+    MergeAbandoned,
+    Merged {
+        commit: CommitId,
+    },
+
+    Held {
+        hold: Hold,
+    },
+    /// The rules were pinned again and the allowance granted again.
+    Renewed {
+        rulebook: Digest,
+    },
+    /// An operator's rework: the count starts again.
+    Reset {
+        scope: Vec<String>,
+    },
+    Retried,
+    /// The user's files are no longer in the way.
+    Unblocked,
+    Cancelled {
+        reason: String,
+    },
+    Failed {
+        reason: String,
+    },
+    Offered {
+        offer: Offer,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum HubEvent {
+    RepoRegistered {
+        name: String,
+        lane: Lane,
+    },
+    RulebookPinned {
+        rulebook: Arc<Rulebook>,
+    },
+    /// The log holds a digest of the token, never the token.
+    TokenCreated {
+        digest: Digest,
+        role: Role,
+    },
+    TokenRevoked {
+        digest: Digest,
+    },
+    QueuePaused,
+    QueueResumed,
+    /// The evidence on which the target is about to move.
+    CandidatePassed {
+        lane: Lane,
+        tip: CommitId,
+        candidate: CommitId,
+        rulebook: Digest,
+        results: Vec<GateResult>,
+    },
+    DailyAllowanceGranted,
+}

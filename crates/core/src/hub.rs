@@ -1,0 +1,102 @@
+//! Everything that a decision may depend on.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use metacore_contracts::messages::Role;
+use metacore_contracts::{TaskId, Timestamp, Usage};
+use serde::{Deserialize, Serialize};
+
+use crate::task::Lane;
+use crate::{Digest, Entry, EntryRef, Event, HubEvent, Record, Refusal, Rulebook, Task};
+
+/// The hub's state as the log has left it. It need hold only the tasks that a command names.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Hub {
+    pub tasks: BTreeMap<TaskId, Arc<Task>>,
+    /// The number of the newest task.
+    pub last_task: u32,
+    pub rulebooks: BTreeMap<Digest, Arc<Rulebook>>,
+    pub board: Arc<Board>,
+}
+
+/// What belongs to no single task.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Board {
+    /// The repos that were registered by being used, each with the branch that it had then.
+    pub repos: BTreeMap<String, Lane>,
+    pub tokens: BTreeMap<Digest, Role>,
+    pub queue_paused: bool,
+    pub spend: DailySpend,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DailySpend {
+    day: u64,
+    usage: Usage,
+    /// The usage when an operator last granted the day's allowance again.
+    forgiven: Usage,
+}
+
+impl DailySpend {
+    fn on(self, now: Timestamp) -> Self {
+        if now.day() > self.day { Self { day: now.day(), ..Self::default() } } else { self }
+    }
+
+    pub fn today(&self, now: Timestamp) -> Usage {
+        self.on(now).usage
+    }
+
+    /// What counts against the daily limits.
+    pub fn charged(&self, now: Timestamp) -> Usage {
+        self.today(now).since(&self.on(now).forgiven)
+    }
+}
+
+impl Hub {
+    pub fn task(&self, id: TaskId) -> Result<&Arc<Task>, Refusal> {
+        self.tasks.get(&id).ok_or(Refusal::UnknownTask(id))
+    }
+
+    /// The rulebook that `task` is pinned to.
+    pub fn rulebook(&self, task: &Task) -> &Arc<Rulebook> {
+        self.rulebooks.get(&task.rulebook).expect("a rulebook is logged before a task is pinned to it")
+    }
+
+    /// Applies `entry`, which stands at `place` in the chain.
+    pub fn apply(&mut self, entry: &Entry, place: &EntryRef) {
+        match &entry.record {
+            Record::Task { task: id, event } => {
+                if let Some(task) = Task::submitted(*id, event, entry.at) {
+                    self.last_task = self.last_task.max(id.0);
+                    self.tasks.insert(*id, task.into());
+                } else if let Some(task) = self.tasks.get_mut(id) {
+                    Arc::make_mut(task).apply(event, entry.at, place);
+                }
+                if let Event::Spent { usage, .. } = event {
+                    let spend = &mut Arc::make_mut(&mut self.board).spend;
+                    *spend = spend.on(entry.at);
+                    spend.usage += *usage;
+                }
+            }
+            Record::Hub { event } => self.apply_own(event),
+        }
+    }
+
+    fn apply_own(&mut self, event: &HubEvent) {
+        let board = &mut self.board;
+        match event {
+            HubEvent::RepoRegistered { name, lane } => {
+                _ = Arc::make_mut(board).repos.insert(name.clone(), lane.clone())
+            }
+            HubEvent::RulebookPinned { rulebook } => _ = self.rulebooks.insert(rulebook.id.clone(), rulebook.clone()),
+            HubEvent::TokenCreated { digest, role } => _ = Arc::make_mut(board).tokens.insert(digest.clone(), *role),
+            HubEvent::TokenRevoked { digest } => _ = Arc::make_mut(board).tokens.remove(digest),
+            HubEvent::QueuePaused => Arc::make_mut(board).queue_paused = true,
+            HubEvent::QueueResumed => Arc::make_mut(board).queue_paused = false,
+            HubEvent::CandidatePassed { .. } => {}
+            HubEvent::DailyAllowanceGranted => Arc::make_mut(board).spend.forgiven = board.spend.usage,
+        }
+    }
+}

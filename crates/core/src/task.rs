@@ -1,0 +1,321 @@
+//! One requested change, as the log has left it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use metacore_contracts::evidence::{Check, GateResult, Outcome};
+use metacore_contracts::messages::{Role, Verdict};
+use metacore_contracts::settings::EXTERNAL;
+use metacore_contracts::{CommitId, DispatchId, TaskId, Timestamp, Usage, text};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::dispatch::{Dispatch, Stage, Step};
+use crate::reroute::Reroute;
+use crate::{Digest, EntryRef, Hold, State};
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// What was asked for. It never changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    /// The repo's registered name.
+    pub repo: String,
+    pub lane: Lane,
+    pub branch: String,
+    pub prompt: String,
+    pub map: String,
+    pub worker: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hitl: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after: Vec<TaskId>,
+    /// An operator waived `tests` and `test-integrity` up front.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub without_tests: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub changes_tests: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checks: Vec<Check>,
+    /// Names the submitting shell's toolchain variables. They may hold passwords, so the log does not.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub toolchain: Option<Digest>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reverts: Option<Reverted>,
+}
+
+/// A target branch of one repository. Each has its own merge queue.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Lane {
+    /// The repository's path or URL.
+    pub source: String,
+    pub target: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reverted {
+    pub task: TaskId,
+    pub commit: CommitId,
+}
+
+/// A commit of the work, whose only parent is its base.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub base: CommitId,
+    pub commit: CommitId,
+    /// Its tree is the base's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub empty: bool,
+}
+
+/// Where a task is. A hold leaves the phase as it was, so that a retry can go back to it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// Its `after` tasks have not all merged.
+    Blocked,
+    /// An `external` task that nobody has asked for yet.
+    Idle,
+    /// It is taking its base, and the base is being measured.
+    Starting,
+    Working(Box<Dispatch>),
+    /// The merge gates are running on the patch.
+    Measuring,
+    Reviewing,
+    Queued(Queued),
+    Merged(CommitId),
+    Failed(String),
+    Cancelled(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Queued {
+    /// The log entry that approved it, which also gives its place in the queue.
+    pub approval: EntryRef,
+    pub since: Timestamp,
+    /// Set while the target is being moved.
+    pub intent: Option<Intent>,
+}
+
+/// The hub is about to move the target `from` one commit `to` another, which contains this task as `commit`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Intent {
+    pub from: CommitId,
+    pub to: CommitId,
+    pub commit: CommitId,
+}
+
+/// A workspace whose files are in no snapshot yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unsaved {
+    pub dispatch: DispatchId,
+    /// The worker sent its work another way, so these files are kept but are not the task's work.
+    pub replaced: bool,
+    /// Saving failed. The workspace stays, and a retry tries again.
+    pub stuck: bool,
+}
+
+/// An operator's permission for these subjects of one gate to fail on the current patch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Waiver {
+    pub gate: String,
+    pub subjects: BTreeSet<String>,
+    pub reason: String,
+}
+
+/// A verdict on the current patch, and who gave it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Judgement {
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    /// `rules`, `external`, or the version of the model that answered.
+    pub arbiter: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prompt_version: Option<Digest>,
+    /// The confidence as this arbiter's labels scale it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub calibrated: Option<f64>,
+    /// Why this verdict cannot merge unattended, whatever its confidence.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub doubt: Option<String>,
+}
+
+/// What a task has used of its limits.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counts {
+    pub dispatches: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub patches: u32,
+    /// Since the operator's last rework.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reworks: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub conflicts: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub nudges: u32,
+    /// By `map/node`, since the allowance was last granted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub visits: BTreeMap<String, u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub usage: Usage,
+    /// The usage when the allowance was last granted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub forgiven: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub id: TaskId,
+    pub spec: Arc<Spec>,
+    pub scope: Vec<String>,
+    pub rulebook: Digest,
+    pub submitted: Timestamp,
+    pub updated: Timestamp,
+    pub phase: Phase,
+    /// Grows whenever the task starts to wait for something else. A result that names an older one is dropped.
+    pub attempt: u32,
+    pub base: CommitId,
+    /// The node that it is at, or was at last, on its current map.
+    pub node: String,
+    pub counts: Counts,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hold: Option<Hold>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub snapshot: Option<Snapshot>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unsaved: Option<Unsaved>,
+    /// The work must move onto the target's tip before anything else is done with it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub behind: bool,
+    /// The paths in which moving onto a tip has left conflict markers since the last patch.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conflicts: Vec<String>,
+    /// The last node on this map that could write.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_writer: Option<String>,
+    /// Gate results from before this time are not reused.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retried: Option<Timestamp>,
+    /// The newest evidence on the current snapshot.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gates: Vec<GateResult>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub changed_lines: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub judgement: Option<Judgement>,
+    /// Who approved the current patch: an operator, or an arbiter within the policy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approver: Option<Role>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waivers: Vec<Waiver>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reroutes: Vec<Reroute>,
+    /// The newest dispatches, oldest first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub path: Vec<Step>,
+    /// What a worker needs to resume an agent's conversation, by the dispatch's key.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conversations: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub offer: Option<Offer>,
+}
+
+/// The last attempt to offer a snapshot as a branch in the user's repo.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Offer {
+    pub commit: CommitId,
+    /// The branch that was written, or why none could be.
+    pub branch: Result<String, String>,
+}
+
+impl Task {
+    pub fn state(&self) -> State {
+        match self.phase {
+            _ if self.hold.is_some() => State::HumanRequired,
+            Phase::Blocked | Phase::Idle | Phase::Starting => State::Dispatched,
+            Phase::Working(_) => State::InProgress,
+            Phase::Measuring | Phase::Reviewing => State::ArbiterValidating,
+            Phase::Queued(_) => State::Merging,
+            Phase::Merged(_) => State::Merged,
+            Phase::Failed(_) => State::Failed,
+            Phase::Cancelled(_) => State::Cancelled,
+        }
+    }
+
+    /// Something may still happen to it, so a starting hub loads it.
+    pub fn is_live(&self) -> bool {
+        !self.state().has_ended() || self.want().is_some()
+    }
+
+    pub fn is_external(&self) -> bool {
+        self.spec.worker == EXTERNAL
+    }
+
+    /// The newest applied reroute's map, else the task's own.
+    pub fn map(&self) -> &str {
+        self.applied_reroutes().last().map_or(&self.spec.map, |reroute| &reroute.map)
+    }
+
+    pub fn applied_reroutes(&self) -> impl Iterator<Item = &Reroute> {
+        self.reroutes.iter().filter(|reroute| !reroute.draft)
+    }
+
+    pub fn has_draft(&self) -> bool {
+        self.reroutes.iter().any(|reroute| reroute.draft)
+    }
+
+    /// The latest dispatch, while the task walks its map.
+    pub fn dispatch(&self) -> Option<&Dispatch> {
+        if let Phase::Working(dispatch) = &self.phase { Some(dispatch) } else { None }
+    }
+
+    /// The dispatch whose turn it is.
+    pub fn pending(&self) -> Option<&Dispatch> {
+        self.dispatch().filter(|dispatch| self.hold.is_none() && dispatch.stage == Stage::Pending)
+    }
+
+    /// Its place in the merge queue, unless it is held.
+    pub fn queued(&self) -> Option<&Queued> {
+        if let (Phase::Queued(queued), None) = (&self.phase, &self.hold) { Some(queued) } else { None }
+    }
+
+    pub fn intent(&self) -> Option<Intent> {
+        self.queued().and_then(|queued| queued.intent)
+    }
+
+    pub fn has_reached_review(&self) -> bool {
+        matches!(self.phase, Phase::Reviewing | Phase::Queued(_))
+    }
+
+    /// The commit that holds the work so far.
+    pub fn head(&self) -> CommitId {
+        self.snapshot.map_or(self.base, |snapshot| snapshot.commit)
+    }
+
+    /// Whether `result` passed, or failed in no other way than a waiver covers.
+    pub fn accepts(&self, result: &GateResult) -> bool {
+        let waived = |subject| self.waivers.iter().any(|w| w.gate == result.name && w.subjects.contains(subject));
+        match result.outcome {
+            Outcome::Pass => true,
+            Outcome::Fail => !result.findings.is_empty() && result.subjects().into_iter().all(waived),
+            Outcome::Error => false,
+        }
+    }
+
+    /// The gates that stand between the current patch and the queue.
+    pub fn red_gates(&self) -> impl Iterator<Item = &GateResult> {
+        self.gates.iter().filter(|result| !self.accepts(result))
+    }
+
+    /// The request in one line of plain text.
+    pub fn title(&self) -> String {
+        const MAX_TITLE_BYTES: usize = 72;
+        let body = crate::front_matter::split(&self.spec.prompt).1;
+        let mut lines = body.lines().map(|line| line.trim_start_matches(['#', ' ', '\t']).trim());
+        let first = text::clip(lines.find(|line| !line.is_empty()).unwrap_or("Untitled"), MAX_TITLE_BYTES);
+        first.replace(text::is_unsafe, " ")
+    }
+}
