@@ -2,8 +2,8 @@
 //!
 //! Results are gathered into rounds, each of which ends once both arms have one. The difference between the arms'
 //! pass rates in a round is a fair estimate of the true one, whatever the split. Bettors stake on that difference,
-//! and a claim is accepted when the bets on it have grown twentyfold. If the claim is false, Ville's inequality
-//! puts the chance that they ever do at 5% or less, so a trial may be read after every task.
+//! and a claim is accepted when the bets on it have grown fortyfold. If the claim is false, Ville's inequality
+//! puts the chance that they ever do at 2.5% or less, so a trial may be read after every task.
 
 use metacore_contracts::TaskId;
 use schemars::JsonSchema;
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 /// The chance of ever calling a candidate worse that is not, and likewise of ever calling one safe that is not.
-const DELTA: f64 = 0.05;
+const DELTA: f64 = 0.025;
 /// A candidate is safe when its first-pass rate is less than this below the current one. No test can show "equal".
 pub const MARGIN: f64 = 0.1;
 const STAKES: [f64; 5] = [0.15, 0.3, 0.5, 0.7, 0.9];

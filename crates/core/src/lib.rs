@@ -7,7 +7,8 @@
 mod access;
 pub mod agent;
 mod apply;
-
+pub mod calibration;
+pub mod canary;
 pub mod command;
 mod decide;
 mod digest;

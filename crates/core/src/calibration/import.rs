@@ -83,7 +83,7 @@ impl Columns {
     }
 }
 
-/// Where the decimal mark is a comma, spreadsheets part fields with semicolons, and one comma may come before the first.
+/// Where the decimal mark is a comma, spreadsheets part fields with semicolons, so one comma may come first.
 fn delimiter(text: &str) -> u8 {
     let first_line = text.trim_start().split(['\r', '\n']).next().unwrap_or_default();
     first_line.split(',').take(2).flat_map(str::bytes).find(|byte| matches!(byte, b';' | b'\t')).unwrap_or(b',')
