@@ -85,9 +85,14 @@ impl Process {
         }
     }
 
+    /// Starts what [`end`](Self::end) does, for a caller that goes on reading the output until [`wait`](Self::wait).
+    pub fn begin_ending(&self) {
+        self.channel.close();
+    }
+
     /// TERM, a short grace, then KILL. Returns when all are gone.
     pub async fn end(&mut self) {
-        self.channel.close().await;
+        self.begin_ending();
         if tokio::time::timeout(GRACE * 2 + KILL_PATIENCE, self.wait()).await.is_err() {
             self.end_without_shim().await;
         }

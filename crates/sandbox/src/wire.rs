@@ -74,9 +74,9 @@ impl Channel {
     }
 
     /// Reports can still be received.
-    pub async fn close(&mut self) {
+    pub fn close(&self) {
         // It fails only when the other side has gone already.
-        let _ = self.0.shutdown().await;
+        let _ = rustix::net::shutdown(self.0.get_ref(), rustix::net::Shutdown::Write);
     }
 }
 

@@ -1,1 +1,16 @@
-//! The adapters with which MetaCore Hub runs coding agents.
+//! Runs one agent's turn and says how it went. It knows no store and no git, and judges no work.
+//!
+//! Each kind of agent is one adapter, which says how to start its program and what its output means. One driver
+//! does the rest for all of them: the sandbox, the pipes, the bounds and the transcript.
+
+mod agents;
+mod driver;
+mod local;
+mod output;
+mod stage;
+mod transcript;
+mod worker;
+
+pub use local::{BUILT_IN, built_in, check, from_settings, from_settings_in, installed};
+pub use transcript::{Line, LineKind, Transcript, read_transcript};
+pub use worker::{Conversation, Failure, HubLink, Nudged, Progress, Running, Turn, TurnEnd, Vitals, Worker, finished};
