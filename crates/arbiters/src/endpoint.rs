@@ -14,12 +14,10 @@ use serde_json::Value;
 use crate::Unusable;
 use crate::http::{self, Patience, http_client};
 use crate::model::one_line;
-use crate::providers::{Api, Provider, Reply};
+use crate::providers::{Api, Provider, REPLY_TIMEOUT, Reply};
 use crate::question::Question;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// From the request's first byte to the reply's last. A local model on a CPU needs minutes.
-const REPLY_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_REPLY_BYTES: usize = 2 << 20;
 const MAX_COMPLAINT_BYTES: usize = 400;
 /// A shorter key is a placeholder for a local server, and may well be a word of the message.

@@ -1,14 +1,20 @@
 //! Asks a provider, holds its answer to the contract, and asks once more if that is broken.
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use metacore_contracts::messages::Verdict;
 use metacore_contracts::plan::{PLAN, Plan};
 use metacore_contracts::schema::{self, Contract, VERDICT};
 use metacore_contracts::settings::{ArbiterKind, ArbiterSettings};
 use metacore_contracts::{Usage, text};
+use metacore_sandbox::Env;
+use metacore_workers::Worker;
 use serde::de::DeserializeOwned;
 
 use crate::endpoint::{self, Endpoint};
+use crate::providers::agent::Agent;
 use crate::providers::anthropic::Anthropic;
 use crate::providers::gemini::Gemini;
 use crate::providers::openai::OpenAi;
@@ -41,11 +47,23 @@ impl ModelArbiter {
             ArbiterKind::Openai => Box::new(Endpoint::<OpenAi>::new(settings, env)?),
             ArbiterKind::Rules | ArbiterKind::External | ArbiterKind::Agent => {
                 return Err(Unusable::new(
-                    "this kind of arbiter calls no model's API; set `arbiter.kind` to `gemini`, `anthropic` or `openai`",
+                    "this arbiter calls no model's API; set `arbiter.kind` to `gemini`, `anthropic` or `openai`",
                 ));
             }
         };
         Ok(Self { provider })
+    }
+
+    /// For the kind `agent`. Each question gets an empty folder under `scratch`, which is removed afterwards; only a
+    /// crash leaves one behind. `program` is `metacore`, which the agent has no token for.
+    pub fn through_agent(
+        worker: Arc<dyn Worker>,
+        model: Option<String>,
+        scratch: PathBuf,
+        toolchain: Env,
+        program: PathBuf,
+    ) -> Self {
+        Self { provider: Box::new(Agent { worker, model, scratch, toolchain, program }) }
     }
 
     /// Proposes tasks for a goal. Only their shape is checked: not their maps, scopes or order.

@@ -58,7 +58,7 @@ impl Api for Gemini {
     fn request<'a>(_: &'a str, question: &'a Question) -> impl Serialize {
         Request {
             contents: json!([{"role": "user", "parts": [{"text": question.material}]}]),
-            system_instruction: json!({"parts": [{"text": question.instructions}]}),
+            system_instruction: json!({"role": "user", "parts": [{"text": question.instructions}]}),
             generation_config: GenerationConfig {
                 max_output_tokens: MAX_OUTPUT_TOKENS,
                 response_mime_type: "application/json",

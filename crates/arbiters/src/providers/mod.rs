@@ -1,5 +1,6 @@
 //! One adapter for each way of reaching a model. An adapter translates; it judges no answer.
 
+pub mod agent;
 pub mod anthropic;
 pub mod gemini;
 pub mod openai;
@@ -14,6 +15,8 @@ use serde_json::Value;
 use crate::Unusable;
 use crate::question::Question;
 
+/// From the request's first byte to the reply's last. A local model on a CPU needs minutes.
+pub(crate) const REPLY_TIMEOUT: Duration = Duration::from_secs(600);
 /// Room for the model's thinking as well as its answer.
 const MAX_OUTPUT_TOKENS: u32 = 16_384;
 

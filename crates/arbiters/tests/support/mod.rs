@@ -98,13 +98,14 @@ pub fn stops(kind: ArbiterKind, text: &str, reasons: [&str; 3]) -> Response<Stri
                 "finishReason": reasons[0],
             }],
             "usageMetadata": {
-                "promptTokenCount": 130, "cachedContentTokenCount": 30, "candidatesTokenCount": 15, "thoughtsTokenCount": 5,
+                "promptTokenCount": 130, "cachedContentTokenCount": 30,
+                "candidatesTokenCount": 15, "thoughtsTokenCount": 5,
             },
             "modelVersion": "m-002",
         }),
         ArbiterKind::Anthropic => json!({
             "id": "1", "type": "message", "role": "assistant", "model": "m-002", "stop_reason": reasons[1],
-            "content": [{"type": "thinking", "thinking": "Let me see.", "signature": "s"}, {"type": "text", "text": text}],
+            "content": [{"type": "thinking", "thinking": "Hm.", "signature": "s"}, {"type": "text", "text": text}],
             "usage": {"input_tokens": 100, "cache_read_input_tokens": 30, "output_tokens": 20},
         }),
         _ => json!({
