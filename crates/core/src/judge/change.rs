@@ -65,7 +65,9 @@ pub fn required_work(checks: &[(Check, Searched)]) -> GateResult {
         let why = match (check.present, searched.found_in.is_empty()) {
             (true, false) => return None,
             (false, false) => format!("it is still in {}", list(&searched.found_in, LISTED)),
-            _ if !searched.too_large.is_empty() => format!("too large to search: {}", list(&searched.too_large, LISTED)),
+            _ if !searched.too_large.is_empty() => {
+                format!("too large to search: {}", list(&searched.too_large, LISTED))
+            }
             (false, true) => return None,
             (true, true) if searched.files == 0 => "no file matches".to_owned(),
             (true, true) => format!("not found in the {} that match", count(searched.files, "file")),

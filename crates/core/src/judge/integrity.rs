@@ -92,7 +92,10 @@ impl Comparison<'_> {
             found.extend(lost.into_iter().filter(|(case, _)| !permitted(case)).map(Loss::finding));
         }
         let reword = |finding: Finding| {
-            Finding::new(finding.subject, format!("with the base's tests and runner configuration: {}", finding.message))
+            Finding::new(
+                finding.subject,
+                format!("with the base's tests and runner configuration: {}", finding.message),
+            )
         };
         found.into_iter().map(reword).collect()
     }
@@ -138,7 +141,9 @@ impl Comparison<'_> {
                 case.lives_in(&path) || stem.is_some_and(|stem| case.id.contains(stem))
             };
             let mut names = std::iter::once(case.name.as_str()).chain(case.id.split([':', '/', '>']).map(str::trim));
-            self.runner_permitted || names.any(|name| !defined.of(name).is_empty()) || self.permitted.iter().any(concerns)
+            self.runner_permitted
+                || names.any(|name| !defined.of(name).is_empty())
+                || self.permitted.iter().any(concerns)
         }
     }
 
@@ -148,7 +153,8 @@ impl Comparison<'_> {
         let known: HashSet<&str> = base.tests().map(|case| case.id.as_str()).collect();
         let grew = now.tests().any(|case| case.status != Status::Skipped && !known.contains(case.id.as_str()));
         let permitted = self.permission();
-        let silenced = |file: &&Case| match now.cases.iter().find(|case| case.id == file.id && case.kind == Kind::File) {
+        let silenced = |file: &&Case| match now.cases.iter().find(|case| case.id == file.id && case.kind == Kind::File)
+        {
             Some(same) => !same.failed(),
             None => !grew,
         };

@@ -117,7 +117,9 @@ pub fn is_test_tool(package: &str) -> bool {
     const TOOLS: &str = "pytest _pytest pluggy jest @jest vitest @vitest mocha chai expect ava tape tap should testify \
         go-cmp gomega ginkgo quicktest gotest.tools";
     package.split('/').any(|part| {
-        TOOLS.split(' ').any(|tool| part.strip_prefix(tool).is_some_and(|rest| rest.is_empty() || rest.starts_with('-')))
+        TOOLS
+            .split(' ')
+            .any(|tool| part.strip_prefix(tool).is_some_and(|rest| rest.is_empty() || rest.starts_with('-')))
     })
 }
 

@@ -37,7 +37,11 @@ pub fn tests_fail(facts: &Comparison) -> GateResult {
         }
     };
     let counts = facts.change.finished_report().map(Report::counts);
-    GateResult { tests: counts, base_tests: facts.base.finished_report().map(Report::counts), ..conclude(NAME, summary, found) }
+    GateResult {
+        tests: counts,
+        base_tests: facts.base.finished_report().map(Report::counts),
+        ..conclude(NAME, summary, found)
+    }
 }
 
 fn wrote_tests(facts: &Comparison) -> bool {
@@ -70,7 +74,9 @@ fn with_reports(facts: &Comparison, base: &Report) -> (Option<String>, Vec<Findi
     let (old, permitted) = (base.cases.iter().map(|case| case.id.as_str()).collect::<HashSet<_>>(), facts.permission());
     let (harmed, new): (Vec<&Case>, Vec<&Case>) =
         change.failures().filter(newly_red).partition(|case| old.contains(case.id.as_str()) && !permitted(case));
-    found.extend(harmed.iter().map(|case| Finding::new(&case.id, "this old test fails now; check new things in a new test")));
+    found.extend(
+        harmed.iter().map(|case| Finding::new(&case.id, "this old test fails now; check new things in a new test")),
+    );
     let red = (!new.is_empty()).then(|| format!("new and failing: {}", list(new.iter().map(|case| &case.id), 5)));
     (red, found)
 }

@@ -1,0 +1,184 @@
+//! One request's gates: which runs and facts each needs.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use metacore_contracts::evidence::{GateResult, Outcome, gate};
+use metacore_contracts::rules::{GateSpec, RULES_FILE, ReportFormat};
+use metacore_contracts::{Change, CommitId};
+use metacore_core::judge::{self, Comparison, Ending, Restored, Run};
+use tokio_util::sync::CancellationToken;
+
+use crate::bench::{Bench, Recipe};
+use crate::cache::{Key, Measured, Remembered, digest};
+use crate::error::Error;
+use crate::files::blocking;
+use crate::gates::{Gates, Request, Reuse};
+use crate::inspect;
+use crate::originals::Builder;
+
+/// Why a gate could not run.
+type Cause = String;
+
+fn cause(error: impl Into<Error>) -> Cause {
+    error.into().to_string()
+}
+
+pub struct Measurement<'a> {
+    gates: &'a Gates,
+    request: &'a Request,
+    /// Runs on the change that failed before then are repeated.
+    confirming: Option<Instant>,
+    changes: Option<Arc<[Change]>>,
+    recipe: Option<Arc<Recipe>>,
+    /// Gates of one request judge the same runs, even ones that the cache would not give out again.
+    runs: HashMap<Key, Measured>,
+}
+
+impl<'a> Measurement<'a> {
+    pub fn new(gates: &'a Gates, request: &'a Request, confirming: Option<Instant>) -> Self {
+        Self { gates, request, confirming, changes: None, recipe: None, runs: HashMap::new() }
+    }
+
+    pub async fn gate(&mut self, name: &str) -> GateResult {
+        self.judge(name).await.unwrap_or_else(|cause| GateResult::error(name, cause))
+    }
+
+    pub async fn base_obstacle(&mut self, name: &str) -> Option<GateResult> {
+        let spec = self.spec(name).filter(|spec| spec.report != ReportFormat::ExitCode)?;
+        match self.run(spec, self.request.base).await {
+            Ok(base) => judge::base_obstacle(name, spec, &base),
+            Err(cause) => Some(GateResult::error(name, cause)),
+        }
+    }
+
+    fn spec(&self, name: &str) -> Option<&'a GateSpec> {
+        match name {
+            gate::TESTS | gate::TEST_INTEGRITY | gate::TESTS_FAIL => self.request.rules.tests(),
+            _ => self.request.rules.gates.get(name),
+        }
+    }
+
+    async fn judge(&mut self, name: &str) -> Result<GateResult, Cause> {
+        let (store, request) = (&*self.gates.site.store, self.request);
+        let inspected = match (name, self.spec(name)) {
+            (gate::SCOPE, _) => blocking(|| inspect::scope(store, request, &self.changes()?)),
+            (gate::PROTECTED, _) => self.changes().map(|changes| judge::protected(&request.rules.protected, &changes)),
+            (gate::REQUIRED_WORK, _) => blocking(|| inspect::required_work(store, request.commit, &request.checks)),
+            (gate::CONFLICT_MARKERS, _) => blocking(|| inspect::conflict_markers(store, request, &self.changes()?)),
+            (gate::TEST_INTEGRITY, spec) if let Some(result) = judge::nothing_to_compare(spec) => Ok(result),
+            (gate::TEST_INTEGRITY | gate::TESTS_FAIL, Some(spec)) => return self.compare(name, spec).await,
+            (_, Some(spec)) => return self.command_gate(name, spec).await,
+            (gate::TESTS | gate::TESTS_FAIL, None) => Ok(judge::no_test_command(name)),
+            (_, None) => return Err(format!("there is no gate `{name}`; define it under [gates] in {RULES_FILE}")),
+        };
+        inspected.map_err(cause)
+    }
+
+    fn changes(&mut self) -> crate::Result<Arc<[Change]>> {
+        let changes = match self.changes.take() {
+            Some(changes) => changes,
+            None => blocking(|| self.gates.site.store.changes(self.request.base, self.request.commit))?.into(),
+        };
+        Ok(self.changes.insert(changes).clone())
+    }
+
+    async fn command_gate(&mut self, name: &str, spec: &GateSpec) -> Result<GateResult, Cause> {
+        let Request { base, commit, .. } = *self.request;
+        if let Some(error) = self.base_obstacle(name).await {
+            return Ok(error);
+        }
+        let has_base = spec.report != ReportFormat::ExitCode || base == commit;
+        let base = if has_base { Some(self.run(spec, base).await?) } else { None };
+        Ok(judge::command_gate(name, spec, base.as_deref(), &*self.run(spec, commit).await?))
+    }
+
+    /// The gates that hold the change's tests against the base's.
+    async fn compare(&mut self, name: &str, spec: &GateSpec) -> Result<GateResult, Cause> {
+        let Request { base, commit, rules, changes_tests, .. } = self.request;
+        if let Some(error) = self.base_obstacle(name).await {
+            return Ok(error);
+        }
+        let (on_base, on_change) = (self.run(spec, *base).await?, self.run(spec, *commit).await?);
+        let (store, changes) = (&self.gates.site.store, self.changes().map_err(cause)?);
+        let build =
+            || Builder::new(store, *base, *commit, changes_tests)?.build(rules, &changes, on_base.finished_report());
+        let originals = blocking(build).map_err(cause)?;
+        let is_decided = name == gate::TEST_INTEGRITY && on_change.finished_report().is_none();
+        let restored = match originals.commit.filter(|_| !is_decided) {
+            Some(restored) => Some(self.run(spec, restored).await?),
+            None => None,
+        };
+        let facts = Comparison {
+            spec,
+            base: &on_base,
+            change: &on_change,
+            restored: restored.as_deref().map(|run| Restored { run, runner_too: originals.runner_too }),
+            edits: &originals.edits,
+            permitted: &originals.permitted,
+            runner_permitted: originals.runner_permitted,
+            tampering: &originals.tampering,
+        };
+        Ok(blocking(
+            || if name == gate::TESTS_FAIL { judge::tests_fail(&facts) } else { judge::test_integrity(&facts) },
+        ))
+    }
+
+    fn recipe(&mut self) -> crate::Result<Arc<Recipe>> {
+        let Request { rules, toolchain, base, log, .. } = self.request;
+        let recipe = match self.recipe.take() {
+            Some(recipe) => recipe,
+            None => {
+                let mut recipe = Recipe::new(self.gates.site.clone(), rules.clone(), toolchain.clone(), *base)?;
+                recipe.log.clone_from(log);
+                Arc::new(recipe)
+            }
+        };
+        Ok(self.recipe.insert(recipe).clone())
+    }
+
+    async fn run(&mut self, spec: &GateSpec, commit: CommitId) -> Measured {
+        let recipe = self.recipe().map_err(cause)?;
+        let tree = self.gates.site.store.tree_of(commit).map_err(cause)?;
+        let key = digest(&(recipe.key, tree, &spec.run, spec.report, spec.timeout));
+        if let Some(measured) = self.runs.get(&key) {
+            return measured.clone();
+        }
+        let (asked, is_base) = (Instant::now(), commit == self.request.base);
+        let confirming = self.confirming.filter(|_| !is_base || commit == self.request.commit);
+        let is_error = |run: &Run| {
+            let base = (is_base && spec.report != ReportFormat::ExitCode).then_some(run);
+            let could_not_run = judge::command_gate("", spec, base, run).outcome == Outcome::Error;
+            // Set-up fails for passing reasons too, such as a registry that is down.
+            could_not_run || run.ending == Ending::SetupFailed
+        };
+        let acceptable = |old: &Remembered| {
+            let is_stale = matches!(self.request.reuse, Reuse::NotBefore(floor) if old.started < floor);
+            let in_doubt = |run: &Run| confirming.is_some_and(|since| old.started < since) && !run.is_green();
+            // An error is shared with those who waited for it, and with nobody later.
+            !is_stale
+                && old
+                    .measured
+                    .as_deref()
+                    .map_or(old.ended >= asked, |run| !in_doubt(run) && (old.ended >= asked || !is_error(run)))
+        };
+        let measured = self.gates.cache.get(key, acceptable, self.execute(recipe, spec.clone(), commit)).await;
+        self.runs.insert(key, measured.clone());
+        measured
+    }
+
+    /// The work is a task of its own, so that a checkout returns to the pool only after its processes have ended.
+    async fn execute(&self, recipe: Arc<Recipe>, spec: GateSpec, commit: CommitId) -> Measured {
+        let slot = self.gates.site.slots.clone().acquire_owned().await.map_err(|_| cause(Error::Stopped))?;
+        let mut checkout = self.gates.pool.lease("gate", &hex::encode(recipe.key)).await.map_err(cause)?;
+        let stop = CancellationToken::new();
+        let _stop_when_dropped = stop.clone().drop_guard();
+        let work = tokio::spawn(async move {
+            let run = Bench::new(&recipe, &mut checkout, &stop).run_gate(&spec, commit).await;
+            drop((checkout, slot));
+            run
+        });
+        work.await.unwrap_or(Err(Error::Stopped)).map(Arc::new).map_err(cause)
+    }
+}
