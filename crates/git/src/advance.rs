@@ -113,6 +113,7 @@ impl Store {
             send.take().map_or(Ok(()), |send| send())?;
 
             let intent = self.branch_file(branch, "intent")?;
+            files::remove(&self.branch_file(branch, "replies")?)?;
             files::write_durably(&intent, format!("{from} {to}").as_bytes())?;
             let output = move_it.holding(baton).deadline(LONG_DEADLINE).output()?;
             if user.read_ref(&name)? == Some(oid(to)) {
@@ -131,8 +132,11 @@ impl Store {
     fn undo_unfinished(&self, user: &UserRepo, branch: &str, baton: &Baton) -> Result<()> {
         let (intent, name) = (self.branch_file(branch, "intent")?, branch_ref(branch)?);
         let Some(text) = files::read(&intent)? else { return Ok(()) };
+        // The script makes this first. Without it no file was written, and whatever differs is the user's.
+        let began = self.branch_file(branch, "replies")?.exists();
         let mut ids = text.split(|byte| *byte == b' ').map(crate::program::parse_id);
         if let (Some(Ok(from)), Some(Ok(to))) = (ids.next(), ids.next())
+            && began
             && user.read_ref(&name)? == Some(from)
         {
             for checkout in user.work_trees()? {

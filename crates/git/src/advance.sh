@@ -9,7 +9,7 @@ update_files() {
     git read-tree -m -u "$from" "$to"
 }
 
-rm -f "$replies" && mkfifo "$replies" || exit
+mkfifo "$replies" || exit
 {
     exec 3<"$replies"
     printf 'start\nupdate %s %s %s\nprepare\n' "$ref" "$to" "$from"

@@ -144,3 +144,14 @@ impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
         self.map_err(|cause| Error::io(path, cause))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_full_disk_is_named_as_the_cause() {
+        assert!(matches!(std::fs::write("/dev/full", "x").at("/dev/full"), Err(Error::DiskFull(_))));
+    }
+}

@@ -185,7 +185,10 @@ impl Git {
         self.command.stdin(self.input.transpose().at(&temp)?.map_or_else(Stdio::null, Stdio::from));
         self.command.stdout(stdout.try_clone().at(&temp)?).stderr(stderr.try_clone().at(&temp)?);
 
-        let mut child = self.command.spawn().map_err(Error::NoGit)?;
+        let mut child = self.command.spawn().map_err(|cause| match self.command.get_current_dir() {
+            Some(dir) if !dir.exists() => Error::NotARepository(dir.to_owned()),
+            _ => Error::NoGit(cause),
+        })?;
         let in_time = wait_or_end(&child, self.deadline);
         let status = child.wait().map_err(Error::NoGit)?;
         if !in_time {
