@@ -21,7 +21,8 @@ const TRANSCRIPT_BYTES: u64 = 1 << 20;
 const WORTHLESS_TOKEN: &str = "reviewers-have-no-token";
 const BLOCKED: &str = "blocked";
 const HOW_TO_ANSWER: &str = "All that you need is in this message. Run no command, read no file and call none of the \
-    hub's tools. Where your final answer must have a `summary` field, make the JSON object, as text, the whole of it.";
+    hub's tools. Your answer reaches the hub only inside your handoff: write the JSON object as one string, make \
+    that the whole of the handoff's `summary`, and give no `decision`.";
 
 pub(crate) struct Agent {
     pub worker: Arc<dyn Worker>,
