@@ -6,13 +6,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use gix::ObjectId;
 use metacore_contracts::CommitId;
 
 use crate::error::{Error, Result};
 use crate::files::{self, Baton};
 use crate::objects::{commit_id, oid};
 use crate::obstacles::{Obstacles, Survey};
-use crate::program::{Git, LONG_DEADLINE};
+use crate::program::{Git, LONG_DEADLINE, parse_id};
 use crate::source::{UserRepo, branch_ref};
 use crate::store::{Store, key_of};
 
@@ -40,7 +41,7 @@ impl Store {
         let advanced = match self.local() {
             Some(user) => {
                 self.undo_unfinished(user, branch, &baton)?;
-                self.advance_locally(user, branch, from, to, &baton, || self.send(user, from, &line))?
+                self.advance_locally(user, branch, from, to, &baton, &line)?
             }
             None if self.push(&baton, branch, Some(oid(from)), from, oid(to))? => Advanced::Moved,
             None => Advanced::TipChanged,
@@ -89,10 +90,10 @@ impl Store {
         from: CommitId,
         to: CommitId,
         baton: &Baton,
-        send: impl FnOnce() -> Result<()>,
+        line: &[ObjectId],
     ) -> Result<Advanced> {
         let name = branch_ref(branch)?;
-        let (mut send, mut attempts) = (Some(send), 0);
+        let mut attempts = 0;
         loop {
             files::poll(LOCK_PATIENCE, || Ok(self.held_lock(user, &name)?.is_none().then_some(())))?;
             if user.read_ref(&name)? != Some(oid(from)) {
@@ -110,7 +111,9 @@ impl Store {
                     checkout.enter(script.arg(self.branch_file(branch, "replies")?).arg(stale_index.to_string()))
                 }
             };
-            send.take().map_or(Ok(()), |send| send())?;
+            if attempts == 0 {
+                self.send(user, from, line)?;
+            }
 
             let intent = self.branch_file(branch, "intent")?;
             files::remove(&self.branch_file(branch, "replies")?)?;
@@ -134,7 +137,7 @@ impl Store {
         let Some(text) = files::read(&intent)? else { return Ok(()) };
         // The script makes this first. Without it no file was written, and whatever differs is the user's.
         let began = self.branch_file(branch, "replies")?.exists();
-        let mut ids = text.split(|byte| *byte == b' ').map(crate::program::parse_id);
+        let mut ids = text.split(|byte| *byte == b' ').map(parse_id);
         if let (Some(Ok(from)), Some(Ok(to))) = (ids.next(), ids.next())
             && began
             && user.read_ref(&name)? == Some(from)

@@ -13,7 +13,7 @@ use metacore_contracts::{CommitId, RepoPath};
 
 use crate::error::{At, Error, Result};
 use crate::files::{self, Baton, as_path};
-use crate::objects::{Objects, SHA1, hash};
+use crate::objects::{Objects, SHA1, hash, oid};
 use crate::program::{Git, LONG_DEADLINE, parse_id};
 use crate::source::{UserRepo, WorkTree, branch_ref};
 use crate::store::Store;
@@ -55,7 +55,7 @@ impl Store {
         let name = branch_ref(branch)?;
         let Some(user) = self.local() else { return Ok(None) };
         // Against another tip the user's newer commits would look like edits.
-        if user.read_ref(&name)? != Some(crate::objects::oid(from)) {
+        if user.read_ref(&name)? != Some(oid(from)) {
             return Ok(None);
         }
         Ok(match self.survey(user, &name, from, to)? {
@@ -259,21 +259,21 @@ impl<'a> Look<'a> {
             self.in_the_way
                 .extend(staged.filter(|path| !self.removed.contains(path)).map(|path| RepoPath(path.to_vec())));
         }
-        let is_submodule = |item: Option<Item>| item.is_some_and(|item| item.shape == Shape::Commit);
-        match (delta.old, self.stat(path)?) {
-            (Some(old), None) if delta.new.is_some() && old.shape != Shape::Commit && !self.is_sparse(path) => {
-                self.block(path)
-            }
+        self.at_disk(delta)
+    }
+
+    fn at_disk(&mut self, Delta { path, old, new }: &'a Delta) -> Result<()> {
+        let old_file = old.filter(|old| old.shape != Shape::Commit);
+        let only_a_submodule = old.iter().chain(new).all(|item| item.shape == Shape::Commit);
+        match (old_file, self.stat(&path.0)?) {
+            // The user deleted it, and git would bring it back.
+            (Some(_), None) if new.is_some() && !self.is_sparse(&path.0) => self.block(&path.0),
             (_, None) => {}
-            (old, Some(found))
-                if found.is_dir()
-                    && is_submodule(delta.new.or(old))
-                    && old.is_none_or(|old| old.shape == Shape::Commit) => {}
-            (old, Some(found)) if found.is_dir() && (old.is_none() || is_submodule(old)) => self.at_folder(path)?,
-            (Some(old), Some(found)) if found.is_file() || found.is_symlink() => {
-                self.at_file(&delta.path, old, &found)?
-            }
-            _ => self.block(path),
+            (Some(old), Some(found)) if found.is_file() || found.is_symlink() => self.at_file(path, old, &found)?,
+            // Git moves a submodule's pointer and leaves its folder alone.
+            (None, Some(found)) if found.is_dir() && only_a_submodule => {}
+            (None, Some(found)) if found.is_dir() => self.at_folder(&path.0)?,
+            _ => self.block(&path.0),
         }
         Ok(())
     }

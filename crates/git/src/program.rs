@@ -99,6 +99,9 @@ impl Git {
                 command.env_remove(&variable);
             }
         }
+        // Left to itself, ssh opens the terminal to ask about a key or a host.
+        command.env("SSH_ASKPASS_REQUIRE", "force");
+        command.env("SSH_ASKPASS", std::env::var_os("SSH_ASKPASS").unwrap_or_else(|| "false".into()));
         // In a group of its own, git outlives a signal that is meant for the daemon.
         command.env_remove("GPG_TTY").envs(VARIABLES).current_dir("/").process_group(0);
         let settings = SETTINGS.map(|(key, value)| (key, value.into())).into();
@@ -119,7 +122,7 @@ impl Git {
         self
     }
 
-    /// Settings travel in the environment, since a URL in an argument would show its password to `ps`.
+    /// Settings travel in the environment, so that they reach a git that a script starts too.
     pub fn set(mut self, key: &'static str, value: impl Into<OsString>) -> Self {
         self.settings.push((key, value.into()));
         self

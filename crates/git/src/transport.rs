@@ -11,7 +11,7 @@ use metacore_contracts::CommitId;
 use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
-use crate::files::Baton;
+use crate::files::{self, Baton};
 use crate::objects::{Batch, Objects, commit_id, oid};
 use crate::program::{Git, LONG_DEADLINE, parse_id, presentable};
 use crate::source::{UserRepo, branch_ref};
@@ -80,9 +80,12 @@ impl Store {
     pub(crate) fn fetch(&self, commits: &[ObjectId]) -> Result<()> {
         // Offering the source every pinned snapshot as common ground would take a round trip per few dozen.
         let fetch = self.git(&FETCH).args(["--negotiation-tip=refs/tips/*", "--negotiation-tip=refs/heads/*"]);
+        // Otherwise git passes over a shallow remote's commits with a warning, and succeeds.
+        let fetch = fetch.arg("--update-shallow");
         match fetch_ids(fetch, "origin".as_ref(), commits) {
             Err(e) if self.user.is_none() => Err(e.meaning(Error::Unreachable)),
-            _ if self.dir.join("shallow").exists() => Err(Error::Shallow),
+            // Without that record the commits count as incomplete, and are fetched again once the remote is whole.
+            _ if self.dir.join("shallow").exists() => files::remove(&self.dir.join("shallow")).and(Err(Error::Shallow)),
             done => done,
         }
     }

@@ -74,6 +74,24 @@ fn the_target_may_be_checked_out_elsewhere_or_nowhere() {
 }
 
 #[test]
+fn a_sparse_checkout_stays_sparse() {
+    for index in ["--sparse-index", "--no-sparse-index"] {
+        let world = World::new(FILES);
+        world.user(&format!("git sparse-checkout set --cone {index} other"));
+        assert_eq!(world.advance(world.candidate("echo new | tee a d/x >d/n")), Advanced::Moved, "{index}");
+        assert_eq!(world.user("git status --porcelain; ls; cat a"), "a\nb\nnew");
+    }
+}
+
+#[test]
+fn a_rebase_of_the_target_blocks() {
+    let world = World::new(&format!("{FILES}; commit"));
+    let step = world.candidate("echo new >a");
+    world.user("git -c sequence.editor='echo break >' rebase -q -i HEAD~");
+    assert!(blocked(world.advance(step)).busy.unwrap().contains("rebase"));
+}
+
+#[test]
 fn a_bare_repository_is_moved_in_place() {
     let world = World::with(FILES, |repo| {
         sh(repo, "git clone -q --bare . ../bare; cp .git/config ../bare; git -C ../bare config core.bare true");

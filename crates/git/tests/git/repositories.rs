@@ -40,6 +40,16 @@ fn shallow_partial_and_sha256_repositories_are_refused() {
 }
 
 #[test]
+fn a_remote_that_is_shallow_is_refused() {
+    let world = World::with("commit", |repo| {
+        sh(repo, "git clone -q --bare --depth 1 file://$PWD ../odd");
+        (Source::Url(format!("file://{}", repo.with_file_name("odd").display())), Mode::Push)
+    });
+    let refusal = world.store.tip("trunk");
+    assert!(matches!(refusal, Err(Error::Shallow)), "{refusal:?}");
+}
+
+#[test]
 fn a_missing_identity_is_refused_until_it_is_set() {
     let world = World::new("touch a");
     world.user("git config user.name ''");
