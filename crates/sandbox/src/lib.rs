@@ -34,4 +34,4 @@ pub use process::Process;
 pub use redact::{Redactor, secrets_in};
 pub use sandbox::Sandbox;
 pub use shim::{SHIM_ARG, shim_main};
-pub use untrusted::{make_dir_untrusted, read_untrusted, remove_untrusted, write_untrusted};
+pub use untrusted::{make_dir_untrusted, open_untrusted, read_untrusted, remove_untrusted, write_untrusted};

@@ -13,20 +13,21 @@ use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
 
 const OWNER_ONLY: u32 = 0o700;
 
-/// The contents of a regular file. It follows no link at `path` itself, never blocks, and fails with
-/// [`ErrorKind::FileTooLarge`] beyond `max_bytes`.
-pub fn read_untrusted(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+/// Opens a regular file for reading. It follows no link at `path` itself, and never blocks.
+pub fn open_untrusted(path: &Path) -> io::Result<File> {
     let not_regular = || io::Error::new(ErrorKind::InvalidInput, "it is not a regular file");
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = match rustix::fs::open(path, flags, Mode::empty()) {
         Err(rustix::io::Errno::LOOP) => return Err(not_regular()),
         opened => File::from(opened?),
     };
-    if !file.metadata()?.is_file() {
-        return Err(not_regular());
-    }
+    if file.metadata()?.is_file() { Ok(file) } else { Err(not_regular()) }
+}
+
+/// The contents of what [`open_untrusted`] opens. It fails with [`ErrorKind::FileTooLarge`] beyond `max_bytes`.
+pub fn read_untrusted(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    file.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes)?;
+    open_untrusted(path)?.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > max_bytes {
         return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {max_bytes} bytes")));
     }

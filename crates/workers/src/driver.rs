@@ -14,6 +14,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep_until};
 
+use crate::login::Login;
 use crate::output::{Scribe, Splitter};
 use crate::transcript::LONGEST_VIEW;
 use crate::{Conversation, Failure, LineKind, Nudged, Progress, Running, Transcript, TurnEnd, Vitals};
@@ -22,6 +23,8 @@ const READ_BYTES: usize = 32 << 10;
 /// An event that is longer is recorded as output, and not understood.
 const LONGEST_EVENT: usize = 8 << 20;
 const LONGEST_MESSAGE: usize = 4 << 10;
+/// A program that lets this much input pile up is not reading the answers to its own requests.
+const MOST_UNSENT: usize = 64 << 20;
 const TICK: Duration = Duration::from_secs(1);
 /// A program that has answered and then stays this quiet without exiting is ended.
 const LINGER: Duration = Duration::from_secs(10);
@@ -48,6 +51,11 @@ pub trait Dialect: Send {
 
     fn nudge(&mut self, _text: &str) -> Nudged {
         Nudged::NeedsRestart
+    }
+
+    /// Says that no more output will come. False while what came is still being worked on.
+    fn settle(&mut self) -> bool {
+        true
     }
 
     /// The turn's result, if the program has given one. One that it has not given is never a success.
@@ -170,6 +178,7 @@ impl Input {
 pub struct Driver {
     sandbox: Arc<Sandbox>,
     launch: Launch,
+    login: Option<Login>,
     process: Process,
     dialect: Box<dyn Dialect>,
     signals: UnboundedReceiver<Signal>,
@@ -195,6 +204,7 @@ impl Driver {
     pub async fn start(
         sandbox: Arc<Sandbox>,
         launch: Launch,
+        login: Option<Login>,
         transcript: Transcript,
         dialect: Box<dyn Dialect>,
         signals: UnboundedReceiver<Signal>,
@@ -212,6 +222,7 @@ impl Driver {
             phase: Phase::Running,
             sandbox,
             launch,
+            login,
             process,
             dialect,
             signals,
@@ -222,6 +233,9 @@ impl Driver {
         match signal {
             Signal::Write(kind, text) => self.scribe.write(kind, &text),
             Signal::Progress(progress) => return Some(progress),
+            Signal::Send(_) if self.input.unsent.len() > MOST_UNSENT => {
+                self.end_with(TurnEnd::Failed(Failure::crash("the agent does not read its input")));
+            }
             Signal::Send(bytes) => self.input.unsent.extend(bytes),
             Signal::CloseInput => self.input.closing = true,
             Signal::End(end) => self.end_with(end),
@@ -254,6 +268,9 @@ impl Driver {
         self.next_tick = Instant::now() + TICK;
         self.dialect.tick();
         self.scribe.catch_up();
+        if let Some(login) = &mut self.login {
+            self.scribe.transcript = self.scribe.transcript.hiding(login.share_renewal());
+        }
         if let Phase::Draining { ticks, .. } = &mut self.phase {
             *ticks += 1;
         } else if let Some(answer) = self.dialect.answer().filter(|_| self.last_output.elapsed() > LINGER) {
@@ -264,7 +281,8 @@ impl Driver {
     /// The turn's result, once the tree is gone and its output is read.
     fn conclude(&mut self) -> Option<TurnEnd> {
         let Phase::Draining { exit, ticks } = &self.phase else { return None };
-        if (self.stdout.reader.is_some() || self.stderr.reader.is_some()) && *ticks < DRAIN_TICKS {
+        let drained = self.stdout.reader.is_none() && self.stderr.reader.is_none() && self.dialect.settle();
+        if !drained && *ticks < DRAIN_TICKS {
             return None;
         }
         self.dialect.tick();
@@ -276,6 +294,9 @@ impl Driver {
                 self.verdict.take().or(told).unwrap_or_else(|| TurnEnd::Failed(self.crash(*status)))
             }
         };
+        if let Some(login) = self.login.take() {
+            end = login.close(end);
+        }
         let transcript = &self.scribe.transcript;
         match &mut end {
             TurnEnd::Done { handoff } => *handoff = transcript.redact(handoff),

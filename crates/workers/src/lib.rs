@@ -4,13 +4,19 @@
 //! does the rest for all of them: the sandbox, the pipes, the bounds and the transcript.
 
 mod agents;
+mod check;
 mod driver;
+mod handoff;
 mod local;
+mod login;
 mod output;
+mod spending;
 mod stage;
 mod transcript;
+mod trouble;
 mod worker;
 
-pub use local::{BUILT_IN, built_in, check, from_settings, from_settings_in, installed};
+pub use check::check;
+pub use local::{BUILT_IN, built_in, from_settings, from_settings_in, installed};
 pub use transcript::{Line, LineKind, Transcript, read_transcript};
 pub use worker::{Conversation, Failure, HubLink, Nudged, Progress, Running, Turn, TurnEnd, Vitals, Worker, finished};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use metacore_contracts::Usage;
 use metacore_contracts::settings::{WorkerKind, WorkerSettings};
-use metacore_sandbox::{Confinement, Env, Sandbox, find_program};
+use metacore_sandbox::{Env, Sandbox, find_program};
 
 use crate::agents::adapter;
 use crate::driver::{Driver, Link};
@@ -26,7 +26,7 @@ pub fn built_in(name: &str) -> Option<WorkerSettings> {
 
 /// The built-in workers whose program is on `path_var`, in order of preference.
 pub fn installed(path_var: &str) -> Vec<&'static str> {
-    let found = |name| find_program(adapter(built_in(name)?.kind).ok()?.program()?, path_var);
+    let found = |name| find_program(adapter(built_in(name)?.kind).program()?, path_var);
     BUILT_IN.into_iter().filter(|name| found(name).is_some()).collect()
 }
 
@@ -41,20 +41,7 @@ pub fn from_settings_in(settings: &WorkerSettings, sandbox: Arc<Sandbox>, variab
     Arc::new(Local { setup: Arc::new(Setup { settings: settings.clone(), variables, user_home }), sandbox })
 }
 
-/// The program's version and kind of login. It asks no model.
-pub async fn check(
-    settings: &WorkerSettings,
-    sandbox: Arc<Sandbox>,
-    confinement: Confinement,
-) -> Result<String, Failure> {
-    sandbox.probe().await.map_err(Failure::crash)?;
-    let program =
-        settings.run.first().map(String::as_str).or(adapter(settings.kind).map_err(Failure::crash)?.program());
-    let found = program.zip(confinement.toolchain.get("PATH")).and_then(|(program, path)| find_program(program, path));
-    found.map(|path| path.display().to_string()).ok_or_else(|| Failure::crash("its program was not found"))
-}
-
-fn own_variables() -> Env {
+pub(crate) fn own_variables() -> Env {
     std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .collect()
@@ -69,15 +56,17 @@ struct Local {
 impl Local {
     async fn launch(self, turn: Turn, resume: Option<Conversation>) -> Result<Box<dyn Running>, Failure> {
         let (link, signals) = Link::new();
+        let transcript = turn.transcript.clone();
         let prepare = move || {
-            let adapter = adapter(self.setup.settings.kind).map_err(Failure::crash)?;
-            let mut stage = Stage::new(self.setup, adapter.program(), turn, link)?;
-            let dialect = adapter.prepare(&mut stage, resume.as_ref()).map_err(unprepared)?;
+            let adapter = adapter(self.setup.settings.kind);
+            let mut stage = Stage::new(self.setup, adapter.program(), turn.confinement.clone(), &turn.state_dir)?;
+            stage.join_hub(&turn).and_then(|()| adapter.furnish(&mut stage)).map_err(unprepared)?;
+            let dialect = adapter.prepare(&mut stage, &turn, resume.as_ref(), link).map_err(unprepared)?;
             Ok((stage, dialect))
         };
         let (stage, dialect) = tokio::task::spawn_blocking(prepare).await.map_err(Failure::crash)??;
-        let transcript = stage.turn.transcript.hiding(stage.secrets);
-        Ok(Box::new(Driver::start(self.sandbox, stage.launch, transcript, dialect, signals).await?))
+        let transcript = transcript.hiding(stage.secrets);
+        Ok(Box::new(Driver::start(self.sandbox, stage.launch, stage.login, transcript, dialect, signals).await?))
     }
 }
 

@@ -11,7 +11,8 @@ use tokio::io::AsyncWriteExt;
 use crate::world::{World, first_line, is_running, until};
 
 /// Leaves a process in a session of its own that ignores TERM, and prints its pid.
-const DETACH: &str = r#"mkfifo ready; (setsid sh -c 'trap "" TERM; echo $$ >ready; exec sleep 600' >/dev/null &); cat ready"#;
+const DETACH: &str =
+    r#"mkfifo ready; (setsid sh -c 'trap "" TERM; echo $$ >ready; exec sleep 600' >/dev/null &); cat ready"#;
 
 #[tokio::test]
 async fn the_main_programs_status_comes_once_its_detached_children_are_gone() {

@@ -8,18 +8,24 @@ use metacore_contracts::messages::MAX_HANDOFF_BYTES;
 use metacore_sandbox::{read_untrusted, remove_untrusted};
 
 use super::Adapter;
-use crate::driver::Dialect;
+use crate::driver::{Dialect, Link};
 use crate::stage::{Stage, text};
-use crate::{Conversation, Failure, TurnEnd};
+use crate::{Conversation, Failure, Turn, TurnEnd};
 
 pub struct Command;
 
 impl Adapter for Command {
-    fn prepare(&self, stage: &mut Stage, _: Option<&Conversation>) -> io::Result<Box<dyn Dialect>> {
-        let handoff = stage.own().join("handoff");
+    fn prepare(
+        &self,
+        stage: &mut Stage,
+        turn: &Turn,
+        _: Option<&Conversation>,
+        link: Link,
+    ) -> io::Result<Box<dyn Dialect>> {
+        let handoff = stage.own.join("handoff");
         remove_untrusted(&handoff)?;
         stage.set("METACORE_HANDOFF", text(&handoff));
-        stage.link.send_only(&stage.turn.prompt);
+        link.send_only(&turn.prompt);
         Ok(Box::new(Plain { handoff }))
     }
 }

@@ -1,0 +1,298 @@
+//! Claude Code, as `claude -p` with JSON events in both directions.
+
+use std::collections::VecDeque;
+use std::io;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use metacore_contracts::{Timestamp, Usage};
+use metacore_sandbox::read_untrusted;
+use serde_json::{Value, json};
+
+use super::{Adapter, GATE_SECONDS, REFUSALS, SERVER, call, count, hook_command, plain_id, words};
+use crate::driver::{Dialect, Link, Signal};
+use crate::handoff::{self, Optional};
+use crate::login::{Format, Login};
+use crate::spending::{Meter, SessionFile};
+use crate::stage::{Stage, text};
+use crate::trouble::Trouble;
+use crate::{Conversation, Failure, LineKind, Nudged, Turn, TurnEnd};
+
+const ADVICE: &str = "Run `claude auth login`; or set ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from \
+    `claude setup-token`, and restart the hub with `metacore stop`.";
+const KEYS: [(&str, &str); 5] = [
+    ("CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock"),
+    ("CLAUDE_CODE_USE_VERTEX", "Vertex AI"),
+    ("ANTHROPIC_AUTH_TOKEN", "a gateway token"),
+    ("ANTHROPIC_API_KEY", "an API key"),
+    ("CLAUDE_CODE_OAUTH_TOKEN", "a subscription token"),
+];
+const LOGIN: Format = Format {
+    file: ".credentials.json",
+    only: Some("claudeAiOauth"),
+    renewed: &["/claudeAiOauth/accessToken", "/claudeAiOauth/refreshToken", "/claudeAiOauth/expiresAt"],
+    expiry: |login| login["claudeAiOauth"]["expiresAt"].as_u64().map(Timestamp),
+};
+
+/// Skipping permissions outright is refused to root, so the tools are named. The sandbox is the fence.
+const TOOLS: &str = "Bash,Read,Edit,Write,NotebookEdit,Glob,Grep,WebFetch,WebSearch,Task,Monitor,mcp__metacore";
+/// These would move the work out of the workspace, or past the end of the turn.
+const UNWANTED_TOOLS: &str = "EnterWorktree,ExitWorktree,CronCreate,ScheduleWakeup";
+const INSTRUCTION_FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
+const LARGEST_INSTRUCTIONS: u64 = 256 << 10;
+
+/// A wait of the program's own that is longer than this is left to the hub, which pauses all tasks.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+/// Attempts, about half a minute's worth, at a server that fails or cannot be reached.
+const MOST_ATTEMPTS: u64 = 7;
+/// How many messages may be under way at once, with subagents.
+const OPEN_MESSAGES: usize = 64;
+
+pub struct Claude;
+
+impl Adapter for Claude {
+    fn program(&self) -> Option<&'static str> {
+        Some("claude")
+    }
+
+    fn login_advice(&self) -> Option<&'static str> {
+        Some(ADVICE)
+    }
+
+    fn furnish(&self, stage: &mut Stage) -> io::Result<Option<&'static str>> {
+        stage.pass("ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN CLAUDE_CODE_OAUTH_TOKEN ANTHROPIC_BASE_URL ANTHROPIC_MODEL");
+        stage.set("CLAUDE_CONFIG_DIR", text(&stage.own));
+        // It would use /tmp, whatever TMPDIR says.
+        stage.set("CLAUDE_CODE_TMPDIR", text(&stage.launch.confinement.tmp));
+        stage.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+        stage.set("MCP_TOOL_TIMEOUT", (GATE_SECONDS * 1000).to_string());
+        let key = KEYS.iter().find(|(name, _)| stage.get(name).is_some()).map(|(_, kind)| *kind);
+        let users = stage.users_folder("CLAUDE_CONFIG_DIR", ".claude").filter(|_| key.is_none());
+        Ok(key.or(Login::lend(stage, users, &LOGIN)?.then_some("a subscription login")))
+    }
+
+    fn prepare(
+        &self,
+        stage: &mut Stage,
+        turn: &Turn,
+        resume: Option<&Conversation>,
+        link: Link,
+    ) -> io::Result<Box<dyn Dialect>> {
+        let gate = json!([{"type": "command", "command": hook_command(turn), "timeout": GATE_SECONDS}]);
+        // Once it has accepted a handoff it ignores a Stop hook, so the handoff tool is guarded too.
+        let hooks = json!({"Stop": [{"hooks": gate}], "PreToolUse": [{"matcher": "StructuredOutput", "hooks": gate}]});
+        let settings = stage.give("settings.json", if turn.has_gates { json!({"hooks": hooks}) } else { json!({}) })?;
+        let server = json!({"command": text(&turn.hub.program), "args": ["mcp"], "alwaysLoad": true});
+        let servers = stage.give("mcp.json", json!({"mcpServers": {SERVER: server}}))?;
+        let instructions = stage.give("instructions.md", instructions(turn.workspace()))?;
+
+        stage.args(["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]);
+        stage.args(["--include-partial-messages", "--permission-mode", "acceptEdits"]);
+        stage.args(["--allowedTools", TOOLS, "--disallowedTools", UNWANTED_TOOLS]);
+        stage.args(["--setting-sources", "", "--settings", &settings, "--strict-mcp-config", "--mcp-config", &servers]);
+        stage.args(["--append-system-prompt-file", &instructions]);
+        stage.args(["--json-schema", &handoff::schema(turn, Optional::Absent).to_string()]);
+        if let Some(model) = stage.model(turn) {
+            stage.args([format!("--model={model}").as_str()]);
+        }
+        let mut session = SessionFile::new(stage.own.join("projects"), "cost-state");
+        let mut earlier = Usage::default();
+        if let Some(id) = resume.and_then(|conversation| plain_id(&conversation.0)) {
+            stage.args(["--resume", id]);
+            session.follow(id);
+            session.read_all(|record| earlier = recorded_total(record).unwrap_or(earlier));
+        }
+        if turn.budget_usd.is_finite() {
+            stage.args(["--max-budget-usd", &turn.budget_usd.max(0.0001).to_string()]);
+        }
+        link.signal(user_message(&turn.prompt));
+        let meter = Meter::new(link.clone(), earlier);
+        let messages = VecDeque::new();
+        Ok(Box::new(Events {
+            link,
+            meter,
+            session,
+            streamed: earlier,
+            messages,
+            trouble: None,
+            resets: None,
+            answer: None,
+        }))
+    }
+}
+
+/// The flag that stops a repository's hooks also stops its instruction files, so the hub passes those on.
+pub(super) fn instructions(workspace: &Path) -> String {
+    let (mut all, mut seen) = (String::new(), Vec::new());
+    let Ok(workspace) = workspace.canonicalize() else { return all };
+    for name in INSTRUCTION_FILES {
+        let Ok(real) = workspace.join(name).canonicalize() else { continue };
+        if real.starts_with(&workspace) && !seen.contains(&real) {
+            all += &match read_untrusted(&real, LARGEST_INSTRUCTIONS) {
+                Ok(bytes) => format!("# The repository's {name}\n\n{}\n\n", String::from_utf8_lossy(&bytes)),
+                Err(_) => format!("The repository has instructions in {name}.\n\n"),
+            };
+            seen.push(real);
+        }
+    }
+    all
+}
+
+fn user_message(text: &str) -> Signal {
+    Signal::Send(format!("{}\n", json!({"type": "user", "message": {"role": "user", "content": text}})).into())
+}
+
+/// The totals of a whole conversation, earlier turns included.
+fn total(models: &Value, cost: &Value) -> Usage {
+    let mut total = Usage { cost_usd: cost.as_f64().unwrap_or(0.0), ..Usage::default() };
+    for model in models.as_object().into_iter().flat_map(|models| models.values()) {
+        let input_tokens = count(&model["inputTokens"]).saturating_add(count(&model["cacheCreationInputTokens"]));
+        total += Usage { input_tokens, output_tokens: count(&model["outputTokens"]), cost_usd: 0.0 };
+    }
+    total
+}
+
+fn recorded_total(record: &Value) -> Option<Usage> {
+    (record["type"] == "cost-state").then(|| total(&record["modelUsage"], &record["totalCostUSD"]))
+}
+
+fn trouble(kind: &Value, status: &Value) -> Trouble {
+    match kind.as_str() {
+        Some("rate_limit") => Trouble::RateLimit,
+        Some("authentication_failed" | "billing_error") => Trouble::Login,
+        _ => Trouble::of_status(count(status)),
+    }
+}
+
+struct Events {
+    link: Link,
+    meter: Meter,
+    session: SessionFile,
+    /// The conversation's tokens, by the messages that were streamed.
+    streamed: Usage,
+    /// The latest messages and what each has used so far. Several events tell of each.
+    messages: VecDeque<(Value, Usage)>,
+    /// The kind of error that the latest message stood for.
+    trouble: Option<Value>,
+    /// When a subscription's limit is lifted.
+    resets: Option<Timestamp>,
+    answer: Option<TurnEnd>,
+}
+
+impl Events {
+    fn count_message(&mut self, id: &Value, usage: &Value) {
+        let input_tokens = count(&usage["input_tokens"]).saturating_add(count(&usage["cache_creation_input_tokens"]));
+        let usage = Usage { input_tokens, output_tokens: count(&usage["output_tokens"]), cost_usd: 0.0 };
+        let known = self.messages.iter().rposition(|(known, _)| id.is_null() || known == id);
+        let (id, mut counted) = known.and_then(|at| self.messages.remove(at)).unwrap_or((id.clone(), Usage::default()));
+        let more = usage.since(&counted);
+        counted += more;
+        self.messages.push_back((id, counted));
+        self.messages.drain(..self.messages.len().saturating_sub(OPEN_MESSAGES));
+        self.streamed += more;
+        self.meter.reach(self.streamed);
+    }
+
+    fn message(&mut self, event: &Value) {
+        for block in event["message"]["content"].as_array().into_iter().flatten() {
+            let (kind, text) = match block["type"].as_str() {
+                Some("text") if event["error"].is_string() => (LineKind::Error, words(&block["text"])),
+                Some("text") if event["type"] == "assistant" => (LineKind::Say, words(&block["text"])),
+                Some("text") => (LineKind::Output, words(&block["text"])),
+                Some("tool_use") => (LineKind::Tool, call(&words(&block["name"]), &block["input"])),
+                Some("tool_result") => (LineKind::ToolResult, words(&block["content"])),
+                _ => continue,
+            };
+            self.link.write(kind, text);
+        }
+    }
+
+    fn failure(&self, trouble: Trouble, message: &str, wait: Option<Duration>) -> Failure {
+        trouble.failure(message, self.resets.map(|at| at.since(SystemTime::now().into())).or(wait), ADVICE)
+    }
+
+    fn retry(&mut self, event: &Value) {
+        let (attempt, wait) = (count(&event["attempt"]), Duration::from_millis(count(&event["retry_delay_ms"])));
+        let status = event["error_status"].as_u64().map_or("no answer".into(), |status| format!("status {status}"));
+        let message = format!("the request to the model failed with {status}");
+        self.link.write(LineKind::Error, &message);
+        let trouble = trouble(&event["error"], &event["error_status"]);
+        let lasting = if trouble == Trouble::Other {
+            attempt >= MOST_ATTEMPTS
+        } else {
+            attempt >= REFUSALS || wait > LONGEST_WAIT
+        };
+        if lasting {
+            self.link.fail(self.failure(trouble, &message, (wait > LONGEST_WAIT).then_some(wait)));
+        }
+    }
+
+    fn result(&self, event: &Value) -> TurnEnd {
+        let said = words(&event["result"]);
+        // An error of the API comes as a "success" too.
+        if event["subtype"] == "success" && event["is_error"] == false {
+            let given = &event["structured_output"];
+            return TurnEnd::Done { handoff: handoff::find(&if given.is_object() { given.to_string() } else { said }) };
+        } else if event["subtype"] == "error_max_budget_usd" {
+            return TurnEnd::Failed(Failure::OverBudget);
+        }
+        let message = if said.is_empty() { format!("{} {}", words(&event["subtype"]), event["errors"]) } else { said };
+        let trouble = trouble(self.trouble.as_ref().unwrap_or(&Value::Null), &event["api_error_status"]);
+        TurnEnd::Failed(self.failure(trouble, &message, None))
+    }
+}
+
+impl Dialect for Events {
+    fn event(&mut self, line: &[u8]) -> bool {
+        let Ok(event) = serde_json::from_slice::<Value>(line) else { return false };
+        match (event["type"].as_str(), event["subtype"].as_str()) {
+            (Some("system"), Some("init")) => {
+                // A background command that ends starts another round, with a result of its own.
+                self.answer = None;
+                if let Some(id) = event["session_id"].as_str().and_then(plain_id) {
+                    self.session.follow(id);
+                    self.link.conversation(id);
+                }
+            }
+            (Some("system"), Some("api_retry")) => self.retry(&event),
+            (Some("stream_event"), _) => match (event["event"]["type"].as_str(), &event["event"]) {
+                (Some("message_start"), start) => {
+                    self.count_message(&start["message"]["id"], &start["message"]["usage"])
+                }
+                (Some("message_delta"), delta) => self.count_message(&event["api_message_id"], &delta["usage"]),
+                _ => {}
+            },
+            (Some("assistant"), _) => {
+                self.trouble = event.get("error").cloned();
+                self.count_message(&event["message"]["id"], &event["message"]["usage"]);
+                self.message(&event);
+            }
+            (Some("user"), _) => self.message(&event),
+            (Some("rate_limit_event"), _) => {
+                let limit = &event["rate_limit_info"];
+                let resets = limit["resetsAt"].as_u64().filter(|_| limit["status"] == "rejected");
+                self.resets = resets.map(|seconds| Timestamp(seconds.saturating_mul(1000)));
+            }
+            (Some("result"), _) => {
+                self.meter.reach(total(&event["modelUsage"], &event["total_cost_usd"]));
+                self.answer = Some(self.result(&event));
+                self.link.signal(Signal::CloseInput);
+            }
+            (kind, _) => return kind.is_some(),
+        }
+        true
+    }
+
+    fn tick(&mut self) {
+        self.session.read_more(|record| recorded_total(record).into_iter().for_each(|total| self.meter.reach(total)));
+    }
+
+    fn nudge(&mut self, text: &str) -> Nudged {
+        self.link.signal(user_message(text));
+        Nudged::Delivered
+    }
+
+    fn answer(&self) -> Option<TurnEnd> {
+        self.answer.clone()
+    }
+}

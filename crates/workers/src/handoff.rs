@@ -1,0 +1,59 @@
+//! How a model is asked for its handoff, and how that is found in its last words.
+
+use metacore_contracts::messages::{Handoff, MAX_HANDOFF_BYTES};
+use serde_json::{Map, Value, json};
+
+use crate::Turn;
+
+/// How many opening braces, from the end of a message, are tried as the start of the handoff.
+const MOST_STARTS: usize = 64;
+
+const FIELDS: [(&str, &str); 4] = [
+    ("decision", "How the task goes on. `blocked` if you cannot do it, `reroute` if its workflow does not fit."),
+    ("summary", "What you did, and what the next agent needs to know."),
+    ("situation", "Only for `reroute`: where the task stands."),
+    ("misfit", "Only for `reroute`: why the workflow does not fit."),
+];
+
+/// How a schema says that a field may be left out.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Optional {
+    Absent,
+    /// For strict schemas, in which every field is required.
+    Null,
+}
+
+pub fn schema(turn: &Turn, optional: Optional) -> Value {
+    let (mut properties, mut required) = (Map::new(), Vec::new());
+    for (name, description) in FIELDS {
+        let needed = name == "decision" && turn.needs_decision;
+        let nullable = optional == Optional::Null && !needed;
+        let kind = if nullable { json!(["string", "null"]) } else { json!("string") };
+        let mut property = json!({"type": kind, "description": description});
+        if name == "decision" && !turn.decisions.is_empty() {
+            let choices = turn.decisions.iter().map(|decision| json!(decision));
+            property["enum"] = choices.chain(nullable.then_some(Value::Null)).collect();
+        }
+        properties.insert(name.into(), property);
+        required.extend((needed || nullable).then_some(name));
+    }
+    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+}
+
+/// The prompt for a program that takes no schema.
+pub fn prompt_with_schema(turn: &Turn) -> String {
+    let schema = schema(turn, Optional::Absent);
+    format!(
+        "{}\n\nEnd your last message with your handoff, as one JSON object of this schema:\n{schema}\n",
+        turn.prompt
+    )
+}
+
+/// The last JSON object in `message` that is a handoff. Prose is none, so that one sent by tool stands.
+pub fn find(message: &str) -> String {
+    let message = metacore_contracts::text::tail(message, MAX_HANDOFF_BYTES);
+    let handoff_at = |(start, _)| serde_json::Deserializer::from_str(&message[start..]).into_iter().next()?.ok();
+    let mut found = message.rmatch_indices('{').take(MOST_STARTS).filter_map(handoff_at);
+    let handoff = found.find(|handoff: &Handoff| *handoff != Handoff::default());
+    handoff.and_then(|handoff| serde_json::to_string(&handoff).ok()).unwrap_or_default()
+}
