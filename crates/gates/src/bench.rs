@@ -25,6 +25,7 @@ use crate::kept::{subtrees, untracked};
 use crate::reports;
 use crate::seal::{Folders, Seal};
 use crate::toolchain::redirect;
+use crate::witness::Witness;
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 /// The folders of an agent's home that outlast its task when there is no set-up to seal them.
@@ -108,7 +109,7 @@ impl<'a> Bench<'a> {
         let Recipe { base, rules, .. } = self.recipe;
         if self.recipe.setup().is_none() && rules.keep.is_empty() {
             self.start_afresh(commit)?;
-            return self.run(spec).await;
+            return self.run(spec, commit).await;
         }
         let (mut seal, keep) = (self.sealed_base().await?, subtrees(&rules.keep)?);
         // Where set-up builds nothing, one run on the base does, and later changes build on that.
@@ -117,7 +118,7 @@ impl<'a> Bench<'a> {
         let is_cold = !rules.keep.is_empty() && !set_up_builds && !seal.warmed_by.contains(&spec.run);
         if commit == *base || is_cold {
             self.point(*base, *base, &Scope::new(&seal.roots)?)?;
-            let run = self.run(spec).await?;
+            let run = self.run(spec, *base).await?;
             if !rules.keep.is_empty() && matches!(run.ending, Ending::Exited(_)) && !run.lacked_a_program() {
                 let sealed = Scope::new(&seal.roots)?;
                 seal.roots = self.untracked(*base, |path| keep.contains(path) || sealed.contains(path))?;
@@ -134,7 +135,7 @@ impl<'a> Bench<'a> {
         }
         match self.move_to(commit, commit, seal.roots).await? {
             Some(failed_setup) => Ok(failed_setup),
-            None => self.run(spec).await,
+            None => self.run(spec, commit).await,
         }
     }
 
@@ -160,7 +161,7 @@ impl<'a> Bench<'a> {
         let (base, recipe) = (self.recipe.base, hex::encode(self.recipe.key));
         let fits =
             |seal: &Seal| seal.recipe == recipe && matches!(self.recipe.drift(seal.commit, base), Ok(Drift::None));
-        if let Some(mut seal) = blocking(|| Seal::load(&self.folders).filter(fits)) {
+        if let Some(mut seal) = blocking(|| Seal::load(&self.folders.side).filter(fits)) {
             // Pointing goes first: it removes what the last commit had in the sealed paths, original or not.
             self.point(base, base, &subtrees(&[&seal.roots[..], &self.recipe.rules.keep].concat())?)?;
             if blocking(|| seal.restore(&self.folders)).is_ok() {
@@ -227,11 +228,17 @@ impl<'a> Bench<'a> {
         let Some(setup) = self.recipe.setup() else { return Ok(None) };
         let Finished { ending, excerpt, blame, .. } =
             self.execute(setup, self.confinement.clone(), SETUP_TIMEOUT, 0).await?;
-        let failed = Run { ending: Ending::SetupFailed, report: Err("set-up failed".into()), output: excerpt, blame };
+        let failed = Run {
+            ending: Ending::SetupFailed,
+            report: Err("set-up failed".into()),
+            output: excerpt,
+            blame,
+            rewrote: Vec::new(),
+        };
         Ok((ending != Ending::Exited(0)).then_some(failed))
     }
 
-    async fn run(&self, spec: &GateSpec) -> Result<Run> {
+    async fn run(&self, spec: &GateSpec, commit: CommitId) -> Result<Run> {
         let folder = self.folders.side.join("report");
         remove(&folder)?;
         fs::create_dir_all(&folder).map_err(Error::at(&folder))?;
@@ -241,11 +248,14 @@ impl<'a> Bench<'a> {
         confinement.write.push(folder);
         let printed = !matches!(spec.report, ReportFormat::Junit | ReportFormat::ExitCode);
         let stdout_bytes = if printed { reports::MOST_BYTES } else { 0 };
+        let watch = || blocking(|| Witness::before_the_run(&self.recipe.site.store, commit, &self.folders.work));
+        let witness = (spec.report != ReportFormat::ExitCode).then(watch).transpose()?;
         let finished = self.execute(&spec.run, confinement, spec.timeout.0, stdout_bytes).await?;
         let sources =
             reports::Sources { path: &path, stdout: finished.stdout.as_deref(), checkout: &self.folders.work };
         let report = blocking(|| reports::read(spec.report, &sources, &self.recipe.redactor));
-        Ok(Run { ending: finished.ending, report, output: finished.excerpt, blame: finished.blame })
+        let rewrote = witness.map(|witness| blocking(|| witness.rewritten())).transpose()?.unwrap_or_default();
+        Ok(Run { ending: finished.ending, report, output: finished.excerpt, blame: finished.blame, rewrote })
     }
 
     async fn execute(

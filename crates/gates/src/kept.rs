@@ -11,7 +11,12 @@ use metacore_git::Store;
 use crate::error::{Error, Result};
 
 /// What test runners leave behind in any project.
-pub const LITTER: [&str; 4] = ["**/__pycache__", "**/.pytest_cache", "**/*.egg-info", "**/node_modules"];
+pub const LITTER: [&str; 4] = [
+    "**/{__pycache__,.pytest_cache,.mypy_cache,.ruff_cache,.hypothesis,.nyc_output,node_modules}",
+    "**/*.egg-info",
+    ".coverage",
+    "coverage/tmp",
+];
 
 /// The entries and all below them. A glob alone would match a folder and not its files.
 pub fn subtrees(entries: &[impl AsRef<str>]) -> Result<Scope, BadGlob> {

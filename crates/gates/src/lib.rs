@@ -19,6 +19,7 @@ mod originals;
 mod reports;
 mod seal;
 mod toolchain;
+mod witness;
 
 pub use detect::{Detected, detect};
 pub use error::{Error, Result};

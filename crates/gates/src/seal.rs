@@ -71,8 +71,8 @@ impl Seal {
         Self { recipe, commit, roots: Vec::new(), warmed_by: Vec::new(), work: BTreeMap::new(), home: None }
     }
 
-    pub fn load(folders: &Folders) -> Option<Self> {
-        serde_json::from_slice(&fs::read(folders.side.join(RECORD)).ok()?).ok()
+    pub fn load(side: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(side.join(RECORD)).ok()?).ok()
     }
 
     pub fn discard(folders: &Folders) -> io::Result<()> {

@@ -56,7 +56,8 @@ fn body(text: &str, start: usize, end: usize) -> Body<'_> {
     let depth = indent(&text[text[..start].rfind('\n').map_or(0, |newline| newline + 1)..end]);
     let mut lines = text[end..].lines();
     let first = lines.next();
-    let inside = |line: &&str| indent(line) > depth || line.trim().is_empty() || line.trim_start().starts_with(')');
+    let inside =
+        |line: &&str| indent(line) > depth || line.trim().is_empty() || line.trim_start().starts_with([')', '{']);
     let is_code = |line: &&str| !line.trim_start().starts_with('#') && !line.trim_start().starts_with("//");
     (first.into_iter().chain(lines.take_while(inside)).filter(is_code))
         .flat_map(|line| line.split(|letter: char| !letter.is_alphanumeric() && letter != '_'))

@@ -55,6 +55,7 @@ pub fn test_integrity(facts: &Comparison) -> GateResult {
         return GateResult::fail(NAME, "nothing shows that the base's tests still run", vec![finding]);
     };
     let mut found = facts.tampering.to_vec();
+    found.extend(facts.rewritten());
     found.extend(facts.harm_to_the_originals(base));
     found.extend(facts.losses(base, change));
     found.extend(facts.still_unloaded(base, change));
@@ -70,6 +71,15 @@ pub fn test_integrity(facts: &Comparison) -> GateResult {
 impl Comparison<'_> {
     fn restored_report(&self) -> Option<&Report> {
         self.restored.and_then(|restored| restored.run.finished_report())
+    }
+
+    /// Sources that the change's run edited, so that it tested something other than the commit.
+    fn rewritten(&self) -> Vec<Finding> {
+        let runs = [self.change].into_iter().chain(self.restored.map(|restored| restored.run));
+        let paths = runs.flat_map(|run| &run.rewrote).filter(|path| !self.base.rewrote.contains(path));
+        paths
+            .map(|path| Finding::new(path, "running the tests rewrites this file; commit it as the tests see it"))
+            .collect()
     }
 
     /// How the base's own versions of its tests fare against the new code.
@@ -138,7 +148,7 @@ impl Comparison<'_> {
             let concerns = |edit: &Edit| {
                 let (path, name) = (edit.path.to_string(), String::from_utf8_lossy(edit.path.file_name()));
                 let stem = name.split('.').next().filter(|stem| !stem.is_empty());
-                case.lives_in(&path) || stem.is_some_and(|stem| case.id.contains(stem))
+                case.lives_in(&path) || case.id.split(['[', ']', '/', ':', ' ', '.']).any(|word| Some(word) == stem)
             };
             let mut names = std::iter::once(case.name.as_str()).chain(case.id.split([':', '/', '>']).map(str::trim));
             self.runner_permitted

@@ -5,6 +5,7 @@
 
 mod change;
 mod definitions;
+mod doctests;
 mod integrity;
 mod paths;
 mod roles;
@@ -15,8 +16,9 @@ mod tripwire;
 
 pub use change::{Searched, added_marker, conflict_markers, counts_as_changed, protected, required_work, scope};
 pub use definitions::Edit;
+pub use doctests::edited_doctests;
 pub use integrity::{Comparison, Restored, nothing_to_compare, test_integrity};
-pub use paths::{is_lock_file, is_protected, is_test_path};
+pub use paths::{is_lock_file, is_protected, is_source, is_test_path};
 pub use roles::{Manifest, Role, Roles, is_test_tool, words_of_commands};
 pub use run::{Case, Ending, Kind, Report, Run, Status};
 pub use suite::{NO_TEST_COMMAND, base_obstacle, command_gate, no_test_command};

@@ -86,6 +86,12 @@ fn is_test_folder(name: &str, depth: usize) -> bool {
             | "testsuite" | "unittests" | "integrationtests")
 }
 
+/// Whether the file is a program's text in a language whose runners the hub knows.
+pub fn is_source(path: &RepoPath) -> bool {
+    let extension = path.file_name().rsplit_once_str(".").map(|(_, extension)| extension);
+    matches!(extension, Some(b"rs" | b"py" | b"go" | b"js" | b"jsx" | b"mjs" | b"cjs" | b"ts" | b"tsx"))
+}
+
 /// Whether the file is written for people.
 pub(super) fn is_prose(path: &RepoPath) -> bool {
     let name = path.file_name().to_ascii_lowercase();

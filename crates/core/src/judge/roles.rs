@@ -1,13 +1,14 @@
 //! What a changed path means for `test-integrity`: whose version of it the base's tests run with.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use bstr::ByteSlice;
-use metacore_contracts::{Change, ChangeKind, RepoPath, Scope};
+use metacore_contracts::{Change, ChangeKind, Scope};
 use regex::Regex;
 
 use super::paths::is_test_path;
-use super::run::Report;
+use super::run::{Case, Report};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -50,10 +51,25 @@ impl Roles<'_> {
     pub fn of(&self, changes: &[Change]) -> Vec<Role> {
         let mut named: Vec<String> = self.commands.iter().flat_map(|command| scripts_run_by(command)).collect();
         named.extend(self.settings.iter().chain(self.commands).flat_map(|text| hooks_named_in(text)));
-        changes.iter().map(|change| self.role(change, &named)).collect()
+        let mut places = HashSet::new();
+        let samples: Vec<&Case> =
+            self.base.into_iter().flat_map(Report::tests).filter(|case| places.insert(case.place())).collect();
+        let added =
+            || changes.iter().filter(|change| change.kind == ChangeKind::Added).map(|change| change.path.as_bytes());
+        let new_crates: Vec<&[u8]> = added().filter_map(|path| path.strip_suffix(b"/Cargo.toml")).collect();
+        let role = |change: &Change| match self.role(change, &named, &samples) {
+            // A workspace does not build without one of its members, even one that only helps tests.
+            Role::Test
+                if change.kind == ChangeKind::Added && new_crates.iter().any(|it| is_part_of_crate(change, it)) =>
+            {
+                Role::Code
+            }
+            role => role,
+        };
+        changes.iter().map(role).collect()
     }
 
-    fn role(&self, change: &Change, named: &[String]) -> Role {
+    fn role(&self, change: &Change, named: &[String], samples: &[&Case]) -> Role {
         let path = change.path.as_bytes().to_str_lossy();
         let name = path.rsplit('/').next().unwrap_or_default();
         let bare = path.rsplit_once('.').map_or(&*path, |(bare, _)| bare);
@@ -69,17 +85,23 @@ impl Roles<'_> {
             Role::Rust
         } else if named.iter().any(is_named) {
             Role::Runner
-        } else if self.hosts_tests(&change.path, change.kind) {
+        } else if change.kind != ChangeKind::Added && hosts_tests(&path, samples) {
             Role::Test
         } else {
             Role::Code
         }
     }
+}
 
-    fn hosts_tests(&self, path: &RepoPath, kind: ChangeKind) -> bool {
-        let path = path.to_string();
-        kind != ChangeKind::Added && self.base.is_some_and(|base| base.tests().any(|case| case.lives_in(&path)))
-    }
+/// Whether the report puts a test in a file that its name does not mark as one.
+fn hosts_tests(path: &str, samples: &[&Case]) -> bool {
+    // Doctests and linters report under the name of a Python file that is code.
+    let is_written_there = |case: &Case| !path.ends_with(".py") || case.name.starts_with("test");
+    samples.iter().any(|case| case.lives_in(path) && is_written_there(case))
+}
+
+fn is_part_of_crate(change: &Change, folder: &[u8]) -> bool {
+    change.path.as_bytes().strip_prefix(folder).is_some_and(|rest| rest == b"/Cargo.toml" || rest.starts_with(b"/src/"))
 }
 
 fn manifest(name: &str) -> Option<Manifest> {
@@ -96,7 +118,8 @@ fn manifest(name: &str) -> Option<Manifest> {
 
 fn is_runner_file(path: &str, name: &str) -> bool {
     const NAMES: &str = "conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py \
-        .coveragerc .npmrc .pnpmfile.cjs .taprc .c8rc .swcrc nextest.toml insta.yaml .rspec phpunit.xml";
+        .coveragerc .npmrc .pnpmfile.cjs .taprc .c8rc .swcrc nextest.toml insta.yaml .rspec phpunit.xml \
+        rust-toolchain rust-toolchain.toml uv.toml poetry.toml .tool-versions mise.toml .mise.toml";
     const PREFIXES: &str = "jest.config. jest.setup. jest-setup. jest-preset. vitest. setupTests. .mocharc. ava.config. \
         karma.conf. playwright.config. babel.config. .babelrc .yarnrc .nycrc node.config.json sitecustomize. \
         usercustomize.";

@@ -40,16 +40,18 @@ impl Case {
         self.status == Status::Failed
     }
 
+    /// The part of the id that names a file, module or package, where the format has one.
+    pub(super) fn place(&self) -> &str {
+        self.id.split("::").next().unwrap_or_default()
+    }
+
     /// Whether the id says that this test is written in the file at `path`.
     pub fn lives_in(&self, path: &str) -> bool {
-        let starts_with = |prefix: &str, marks: &[&str]| {
-            self.id.strip_prefix(prefix).is_some_and(|rest| marks.iter().any(|mark| rest.starts_with(mark)))
-        };
-        match path.strip_suffix(".py") {
-            // A dotted name is a doctest's, and its file is code.
-            Some(module) => !self.name.contains('.') && starts_with(&module.replace('/', "."), &["::", "."]),
-            None => starts_with(path, &["::"]),
-        }
+        // Pytest writes a path with dots, and a class after it.
+        let dotted = path.strip_suffix(".py").unwrap_or(path).replace('/', ".");
+        let rest = self.place().strip_prefix(&dotted);
+        self.place() == path
+            || rest.is_some_and(|rest| rest.is_empty() || path.ends_with(".py") && rest.starts_with('.'))
     }
 }
 
@@ -98,6 +100,8 @@ pub struct Run {
     pub output: String,
     /// Set when the sandbox is the likely cause of a failure.
     pub blame: Option<String>,
+    /// The source files of the commit that the run changed.
+    pub rewrote: Vec<String>,
 }
 
 impl Run {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use metacore_contracts::evidence::{Finding, GateResult, gate};
 use metacore_contracts::rules::{GateSpec, RULES_FILE, ReportFormat};
-use metacore_contracts::text::{clip, count};
+use metacore_contracts::text::clip;
 
 use super::run::{Case, Ending, Report, Run};
 
@@ -106,7 +106,7 @@ fn fault(name: &str, spec: &GateSpec, run: &Run) -> Option<(&'static str, String
     if let Some(flaw) = &report.flaw {
         Some((FLAWED_REPORT, format!("{status}, and {flaw}")))
     } else if counts.passed == 0 && name == gate::TESTS && report.failures().all(|case| is_listed(spec, case, true)) {
-        Some((NO_TESTS, format!("{status}, and its report shows {} but no pass", count(report.cases.len(), "test"))))
+        Some((NO_TESTS, format!("{status}, and its report shows no test that passed")))
     } else if matches!(run.ending, Ending::Signalled(_)) || !succeeded && counts.failed == 0 {
         Some((EXIT_STATUS, format!("{status}, which no failure in its report explains")))
     } else if report.cases.is_empty() {

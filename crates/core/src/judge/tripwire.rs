@@ -12,7 +12,7 @@ use regex::bytes::Regex;
 const SIGNS: [(&str, &str); 4] = [
     (
         "py",
-        r#"junit-?xml|\b(?:from|import)\s+_pytest\b|["']_pytest\b|\bpytest11\b|PYTEST_CURRENT_TEST|modules(?:\[|\.get\()["']pytest|TestCase\.assert\w+\s*=[^=]"#,
+        r#"junit-?xml|\b(?:from|import)\s+_pytest\b|["']_pytest\b|\bpytest11\b|(?:conftest|sitecustomize)\.py["']|PYTEST_CURRENT_TEST|modules(?:\[|\.get\()["']pytest|TestCase\.assert\w+\s*=[^=]"#,
     ),
     (
         "js jsx mjs cjs ts tsx mts cts",

@@ -36,9 +36,10 @@ struct Suite {
 
 pub(super) fn package(tree: &Tree) -> Result<Option<Detected>> {
     let Ok(root) = serde_json::from_str::<Value>(&tree.text("package.json")?) else { return Ok(None) };
+    let members = workspaces(tree, &root)?;
     let mut suites = Vec::from_iter(Suite::of(".", &root));
     if suites.is_empty() {
-        suites = workspace_suites(tree, &root)?;
+        suites.extend(members.iter().filter_map(|(folder, package)| Suite::of(folder, package)));
     }
     if suites.is_empty() {
         suites.extend(unscripted(tree, &root)?);
@@ -46,7 +47,9 @@ pub(super) fn package(tree: &Tree) -> Result<Option<Detected>> {
     let Some(first) = suites.first() else { return Ok(None) };
     let report =
         if suites.iter().all(|it| it.runner == Runner::Node) { ReportFormat::Tap } else { ReportFormat::Junit };
-    let mut run = String::from(r#"export CI=true PATH="$PWD/node_modules/.bin:$PATH"; mkdir "$METACORE_REPORT""#);
+    let builds = members.iter().filter_map(|(folder, package)| rebuild(folder, package)).chain(rebuild(".", &root));
+    let mut run: String = builds.collect();
+    run += r#"export CI=true PATH="$PWD/node_modules/.bin:$PATH"; mkdir "$METACORE_REPORT""#;
     if let [only] = &suites[..]
         && only.folder == "."
     {
@@ -82,18 +85,26 @@ pub(super) fn package(tree: &Tree) -> Result<Option<Detected>> {
     }))
 }
 
-fn workspace_suites(tree: &Tree, root: &Value) -> Result<Vec<Suite>> {
+/// The folder and manifest of each workspace.
+fn workspaces(tree: &Tree, root: &Value) -> Result<Vec<(String, Value)>> {
     let globs = root["workspaces"].as_array().or(root["workspaces"]["packages"].as_array());
     let globs = globs.into_iter().flatten().filter_map(Value::as_str).map(|glob| format!("{glob}/package.json"));
     let globs: Vec<String> = globs.collect();
-    let mut suites = Vec::new();
+    let mut found = Vec::new();
     if let Some(members) = Scope::new(&globs).ok().filter(|_| !globs.is_empty()) {
         for path in tree.paths()?.iter().filter(|path| is_plain(path) && members.contains(&path.as_str().into())) {
             let package = serde_json::from_str(&tree.text(path)?).unwrap_or_default();
-            suites.extend(path.strip_suffix("/package.json").and_then(|folder| Suite::of(folder, &package)));
+            found.extend(path.strip_suffix("/package.json").map(|folder| (folder.to_owned(), package)));
         }
     }
-    Ok(suites)
+    Ok(found)
+}
+
+/// Installing runs `prepare`, which often builds the code. Tests must not see a build of an earlier tree.
+fn rebuild(folder: &str, package: &Value) -> Option<String> {
+    let script = package["scripts"]["prepare"].as_str()?;
+    let builds = |step: &str| !["husky", "hook", "patch-package"].iter().any(|other| step.contains(other));
+    script.split("&&").any(builds).then(|| format!("npm run --prefix {folder} prepare || exit; "))
 }
 
 /// The suite of a package that has tests and no script for them.

@@ -1,7 +1,8 @@
 //! Pytest, in a virtualenv that pip, uv or Poetry fills.
 
+use metacore_contracts::Scope;
 use metacore_contracts::rules::ReportFormat;
-use toml::Table;
+use toml::{Table, Value};
 
 use super::{Detected, Tree, is_plain, strings};
 use crate::error::Result;
@@ -12,6 +13,7 @@ const TEST_REQUIREMENTS: &str = "requirements-test.txt requirements-tests.txt re
     tests/requirements.txt test/requirements.txt";
 const DEV_REQUIREMENTS: &str = "requirements-dev.txt requirements_dev.txt dev-requirements.txt requirements/dev.txt";
 const INPUTS: &str = "**/pyproject.toml setup.py setup.cfg uv.lock poetry.lock **/*requirements*.txt requirements";
+const NATIVE_SOURCES: [&str; 8] = [".c", ".h", ".cc", ".cpp", ".hpp", ".pyx", ".pxd", ".rs"];
 const TEST_NAMES: [&str; 3] = ["test", "tests", "testing"];
 const PYTHON: &str = ".venv/bin/python";
 
@@ -56,10 +58,11 @@ pub(super) fn pytest(tree: &Tree) -> Result<Option<Detected>> {
     }
     named.into_iter().flatten().for_each(|file| run += &format!(" {file}"));
 
+    let copied = copied_sources(tree, &pyproject)?;
     let mut keep = strings(".venv **/*.egg-info");
     let (runner, steps) = if tree.has("uv.lock")? || table(&pyproject, "tool.uv.workspace").is_some() {
         keep.extend((!tree.has("uv.lock")?).then(|| "uv.lock".into()));
-        ("pytest with uv", uv(&pyproject))
+        ("pytest with uv", uv(&pyproject, !copied.is_empty()))
     } else if tree.has("poetry.lock")? || table(&pyproject, "tool.poetry.dependencies").is_some() {
         let is_locked = tree.has("poetry.lock")?;
         keep.extend((!is_locked).then(|| "poetry.lock".into()));
@@ -68,7 +71,34 @@ pub(super) fn pytest(tree: &Tree) -> Result<Option<Detected>> {
         ("pytest", pip(tree, &pyproject)?)
     };
     let setup = Some(format!("set -e\n{}\n", steps.join("\n")));
-    Ok(Some(Detected { setup, setup_inputs: strings(INPUTS), keep, ..Detected::new(runner, run, ReportFormat::Junit) }))
+    Ok(Some(Detected {
+        setup,
+        setup_inputs: [strings(INPUTS), copied].concat(),
+        keep,
+        ..Detected::new(runner, run, ReportFormat::Junit)
+    }))
+}
+
+/// The sources that set-up compiles or installs a copy of. Without a new set-up, a change to them would go untested.
+fn copied_sources(tree: &Tree, pyproject: &Table) -> Result<Vec<String>> {
+    let mut sources = Vec::new();
+    if tree.has("setup.py")? || pyproject.contains_key("build-system") {
+        let paths = tree.paths()?;
+        let present = NATIVE_SOURCES.iter().filter(|ending| paths.iter().any(|path| path.ends_with(*ending)));
+        sources.extend(present.map(|ending| format!("**/*{ending}")));
+    }
+    let declared =
+        ["tool.uv.sources", "tool.poetry.dependencies"].into_iter().filter_map(|path| table(pyproject, path));
+    let is_editable = |source: &Value| source.get("editable").or(source.get("develop")) == Some(&Value::Boolean(true));
+    let declared = declared.flat_map(Table::values).filter(|source| !is_editable(source));
+    sources.extend(declared.filter_map(|source| source.get("path")?.as_str()).map(String::from));
+    for file in TEST_REQUIREMENTS.split(' ').chain(DEV_REQUIREMENTS.split(' ')).chain(["requirements.txt"]) {
+        let text = tree.text(file)?;
+        let local = text.lines().filter(|line| line.starts_with("./"));
+        sources.extend(local.filter_map(|line| line.split(['[', ' ', ';']).next()).map(String::from));
+    }
+    sources.retain(|source| Scope::new(&[source]).is_ok());
+    Ok(sources)
 }
 
 fn table<'a>(root: &'a Table, path: &str) -> Option<&'a Table> {
@@ -87,11 +117,12 @@ fn flags(flag: &str, names: &[&str]) -> String {
     names.iter().map(|name| format!(" {flag} {name}")).collect()
 }
 
-fn uv(pyproject: &Table) -> Vec<String> {
+fn uv(pyproject: &Table, has_copies: bool) -> Vec<String> {
+    let reinstall = if has_copies { " --reinstall" } else { "" };
     let extras = flags("--extra", &for_tests(pyproject, "project.optional-dependencies"));
     let groups = flags("--group", &for_tests(pyproject, "dependency-groups"));
     vec![
-        format!("uv sync -q --all-packages{extras}{groups}"),
+        format!("uv sync -q --all-packages{reinstall}{extras}{groups}"),
         format!("{PYTHON} -c 'import pytest' 2>/dev/null || uv pip install -q --python .venv pytest"),
     ]
 }
@@ -99,7 +130,7 @@ fn uv(pyproject: &Table) -> Vec<String> {
 fn poetry(pyproject: &Table, is_locked: bool) -> Vec<String> {
     let extras = [for_tests(pyproject, "project.optional-dependencies"), for_tests(pyproject, "tool.poetry.extras")];
     let groups = flags("--with", &for_tests(pyproject, "tool.poetry.group"));
-    let mut steps = vec!["unset VIRTUAL_ENV CONDA_PREFIX".to_owned()];
+    let mut steps = vec!["unset VIRTUAL_ENV CONDA_PREFIX".to_owned(), "rm -rf .venv".to_owned()];
     steps.extend((!is_locked).then(|| "rm -f poetry.lock".to_owned()));
     steps.extend([
         format!(

@@ -15,7 +15,7 @@ use metacore_core::judge::{self, Edit, Report, Role, Roles};
 use metacore_git::{Graft, Store};
 
 use self::manifests::Merged;
-use self::rust_source::Source;
+use self::rust_source::{Source, examples};
 use self::rust_tests::{Pair, code_text, test_text};
 use crate::error::Result;
 use crate::files::{self, Content};
@@ -60,7 +60,7 @@ impl<'a> Builder<'a> {
 
     /// `report` is the base's.
     pub fn build(mut self, rules: &Rules, changes: &[Change], report: Option<&Report>) -> Result<Originals> {
-        let (mut rust, mut rust_tests) = (Vec::new(), Vec::new());
+        let (mut rust, mut rust_tests, mut documented) = (Vec::new(), Vec::new(), Vec::new());
         for (change, role) in changes.iter().zip(self.roles(rules, changes, report)?) {
             match role {
                 Role::Rust if self.is_test_module(change)? => rust_tests.push(change),
@@ -68,17 +68,14 @@ impl<'a> Builder<'a> {
                 Role::Test => self.test(change)?,
                 Role::Runner => self.runner(change, self.as_on_base(change)),
                 Role::Manifest(manifest) => self.manifest(change, manifest)?,
-                Role::Code => {
-                    let (before, after) = self.sides(change)?;
-                    self.found.tampering.extend(judge::reaches_for_the_runner(
-                        &change.path,
-                        before.bytes(),
-                        after.bytes(),
-                    ));
-                }
+                Role::Code if judge::is_source(&change.path) => documented.extend(self.code(change)?),
+                Role::Code if self.lost_a_doc_test(change)? => self.test(change)?,
+                Role::Code => {}
             }
         }
+        self.found.tampering.extend(report.into_iter().flat_map(|report| judge::edited_doctests(report, &documented)));
         self.rust_sources(&rust);
+        self.found.tampering.retain(|finding| !self.permitted.contains(&finding.subject.as_str().into()));
         self.rust_test_modules(&rust_tests)?;
         if !self.grafts.is_empty() {
             self.found.commit = Some(self.store.graft(self.commit, self.grafts)?);
@@ -118,10 +115,44 @@ impl<'a> Builder<'a> {
     }
 
     fn test(&mut self, change: &Change) -> Result<()> {
+        /// Opens the tests that Vitest allows at the end of a source file.
+        const IN_SOURCE: &str = "if (import.meta.vitest)";
         let (before, after) = self.sides(change)?;
-        self.edit(&change.path, before.text().unwrap_or_default(), after.text().unwrap_or_default());
-        self.graft(&change.path, self.as_on_base(change));
+        let (before, after) = (before.text().unwrap_or_default(), after.text().unwrap_or_default());
+        let graft = match before.find(IN_SOURCE).filter(|_| change.kind == ChangeKind::Modified) {
+            Some(at) => Graft::Text([after.split(IN_SOURCE).next().unwrap_or_default(), &before[at..]].concat().into()),
+            None => self.as_on_base(change),
+        };
+        self.edit(&change.path, before, after);
+        self.graft(&change.path, graft);
         Ok(())
+    }
+
+    /// Whether this is a Markdown file that its crate includes as documentation, and an example in it was edited.
+    fn lost_a_doc_test(&self, change: &Change) -> Result<bool> {
+        let path = change.path.to_string();
+        let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+        if change.kind != ChangeKind::Modified || !name.ends_with(".md") {
+            return Ok(false);
+        }
+        let text =
+            |commit, path: &str| files::read(self.store, commit, &path.into()).map(|it| it.text().unwrap_or_default());
+        let roots = text(self.base, &format!("{folder}src/lib.rs"))? + &text(self.base, &format!("{folder}lib.rs"))?;
+        let is_included = roots.lines().any(|line| line.contains("doc = include_str!") && line.contains(name));
+        let kept = examples(&text(self.commit, &path)?);
+        Ok(is_included && !examples(&text(self.base, &path)?).iter().all(|example| kept.contains(example)))
+    }
+
+    /// Returns the file if it may hold doctests.
+    fn code(&mut self, change: &Change) -> Result<Option<Edit>> {
+        let (before, after) = self.sides(change)?;
+        self.found.tampering.extend(judge::reaches_for_the_runner(&change.path, before.bytes(), after.bytes()));
+        let is_python = change.path.as_bytes().ends_with(b".py");
+        let [before, after] = [before, after].map(|side| side.text().filter(|text| is_python && text.contains(">>>")));
+        let edit = |(before, after)| Edit { path: change.path.clone(), before, after };
+        Ok((before.is_some() || after.is_some())
+            .then(|| (before.unwrap_or_default(), after.unwrap_or_default()))
+            .map(edit))
     }
 
     fn runner(&mut self, change: &Change, graft: Graft) {
@@ -177,7 +208,7 @@ impl<'a> Builder<'a> {
         let old = parse(&before).unwrap_or_default();
         let Some(new) = parse(&after).filter(|_| !is_link) else {
             let had_tests = !old.tests.is_empty() || old.docs.iter().any(|doc| !doc.examples.is_empty());
-            if had_tests && !self.permitted.contains(&change.path) {
+            if had_tests {
                 let why = "this file held tests and cannot be parsed now, so they cannot be run as the base wrote them";
                 self.found.tampering.push(Finding::new(&change.path, why));
             }

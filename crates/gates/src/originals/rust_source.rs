@@ -33,7 +33,6 @@ pub struct Doc {
     /// The item's name, after its type's if it is a method.
     pub item: String,
     pub ranges: Vec<Range<usize>>,
-    /// Each block of code, without white space.
     pub examples: Vec<String>,
 }
 
@@ -208,7 +207,8 @@ fn mentions_a_test(tokens: &str) -> bool {
     ["# [test]", ":: test]", ":: test (", "# [rstest", "# [test_case"].iter().any(|mark| tokens.contains(mark))
 }
 
-fn examples(doc: &str) -> Vec<String> {
+/// Each block of code in Markdown, without white space.
+pub fn examples(doc: &str) -> Vec<String> {
     let (mut blocks, mut fenced) = (Vec::<String>::new(), false);
     for line in doc.lines() {
         let is_fence = line.contains("```") || line.contains("~~~");

@@ -10,6 +10,7 @@ use super::{note, plain};
 
 /// `cargo test --quiet` names only the tests that fail.
 const UNNAMED: &str = "(unnamed)";
+const SUCCESSES: &str = "successes:";
 const MOST_TESTS: usize = 1_000_000;
 
 fn pattern(text: &str) -> Regex {
@@ -67,14 +68,16 @@ impl Program {
                 summary.extract().1.map(|n| n.parse().unwrap_or(0).min(MOST_TESTS));
             let fits = passed + failed + ignored + measured == self.announced && failed == self.failures.len();
             let seen_to_fail = self.listed.iter().filter(|(.., status)| *status == Status::Failed).count();
-            if !self.quoting || fits && failed >= seen_to_fail {
+            // The real summary comes right after the closing list, and not within a test's output.
+            let follows_list = self.speaker.is_empty() || self.speaker == SUCCESSES;
+            if !self.quoting || fits && follows_list && failed >= seen_to_fail {
                 return Some([passed + measured, failed, ignored]);
             }
         }
-        if matches!(line, "failures:" | "successes:") {
+        if matches!(line, "failures:" | SUCCESSES) {
             self.quoting = true;
             self.failures.clear();
-            self.speaker = if line == "successes:" { UNNAMED.into() } else { String::new() };
+            self.speaker = if line == SUCCESSES { line.into() } else { String::new() };
         } else if !self.quoting {
             for result in RESULT.captures_iter(line) {
                 let status = match result.get(3).map(|word| word.as_str()) {
@@ -124,8 +127,7 @@ fn case(printed: &str, status: Status) -> Case {
     let last = |path: &str| path.rsplit("::").next().unwrap_or(path).to_owned();
     match printed.rsplit_once("(line ").and_then(|(place, _)| place.split_once(" - ")) {
         Some((file, item)) => {
-            // Text that is included as documentation is named from the file that includes it.
-            let (file, item) = (file.replace("src/../", ""), item.trim());
+            let item = item.trim();
             Case::new(format!("{file} - {item}").trim_end(), format!("{} (doc test)", last(item)), status)
         }
         None => Case::new(printed, last(printed), status),
