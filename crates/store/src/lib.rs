@@ -1,1 +1,102 @@
-//! The hash-chained log of MetaCore Hub.
+//! The hash-chained log, with the task snapshots and indexes that are written in the same transaction.
+//!
+//! Entries, snapshots and records are opaque text here. This crate knows no policy.
+
+mod chain;
+mod sqlite;
+
+use std::path::PathBuf;
+
+pub use chain::{Break, Head, Row, Verifier};
+pub use sqlite::{FORMAT, Sqlite};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Another writer appended first. Catch up, and decide again.
+    #[error("the log has moved on from entry {0}")]
+    HeadMoved(u64),
+    #[error("{} has store format {found}, and this version of metacore reads up to {FORMAT}; upgrade metacore", .path.display())]
+    NewerFormat { path: PathBuf, found: u32 },
+    #[error("{} is another program's database; move it away, or set METACORE_HOME", .0.display())]
+    Foreign(PathBuf),
+    #[error("the store failed: {0}")]
+    Database(#[from] rusqlite::Error),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// One transaction.
+#[derive(Debug, Default)]
+pub struct Batch {
+    /// The head that the writer decided on. The batch is refused if the log has another.
+    pub expected: Head,
+    pub rows: Vec<Row>,
+    pub tasks: Vec<TaskRow>,
+    pub records: Vec<Record>,
+    pub keys: Vec<(String, KeyUse)>,
+}
+
+/// A task's state after the batch, so that nothing needs to replay the log.
+#[derive(Debug)]
+pub struct TaskRow {
+    pub id: u32,
+    pub state: &'static str,
+    /// Something may still happen to it.
+    pub live: bool,
+    /// The hub has work to do for it now.
+    pub active: bool,
+    pub json: String,
+}
+
+/// Any other state, under a key.
+#[derive(Debug)]
+pub struct Record {
+    pub kind: &'static str,
+    pub key: String,
+    pub json: String,
+}
+
+/// The first use of an idempotency key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KeyUse {
+    /// Of the request, to tell a repeat from another request under the same key.
+    pub fingerprint: String,
+    pub task: u32,
+    pub at_ms: u64,
+}
+
+/// A page of tasks, newest first.
+#[derive(Clone, Debug, Default)]
+pub struct Page {
+    pub state: Option<&'static str>,
+    pub live_only: bool,
+    pub before: Option<u32>,
+    pub limit: usize,
+}
+
+/// How long an idempotency key is remembered.
+pub const KEY_LIFETIME_MS: u64 = 7 * 24 * 3600 * 1000;
+
+/// Every write is durable when it returns.
+pub trait Store: Send + Sync {
+    fn head(&self) -> Result<Head>;
+    fn append(&self, batch: &Batch) -> Result<()>;
+    /// Calls `visit` with each row after `seq`, in order, until it returns false.
+    fn scan(&self, after: u64, visit: &mut dyn FnMut(u64, &str, &str) -> bool) -> Result<()>;
+
+    fn task(&self, id: u32) -> Result<Option<String>>;
+    fn last_task(&self) -> Result<u32>;
+    fn active_tasks(&self) -> Result<Vec<(u32, String)>>;
+    fn tasks(&self, page: &Page) -> Result<Vec<(u32, String)>>;
+
+    fn records(&self, kind: &str) -> Result<Vec<(String, String)>>;
+    /// For state that follows from no entry, such as how far a reader of the log has come.
+    fn put(&self, record: &Record) -> Result<()>;
+    fn key(&self, key: &str) -> Result<Option<KeyUse>>;
+
+    /// Adds a dead letter, and drops all but the newest `keep` of its `class`.
+    fn add_letter(&self, class: &str, keep: usize, json: &str) -> Result<u64>;
+    /// Oldest first.
+    fn letters(&self) -> Result<Vec<(u64, String)>>;
+    fn remove_letter(&self, id: u64) -> Result<()>;
+}

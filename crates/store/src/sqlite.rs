@@ -1,0 +1,207 @@
+//! The store in one SQLite file.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension, Params, TransactionBehavior, params};
+
+use crate::{Batch, Error, Head, KEY_LIFETIME_MS, KeyUse, Page, Record, Result, Store};
+
+/// The store format that this version writes. It is SQLite's `user_version`.
+pub const FORMAT: u32 = MIGRATIONS.len() as u32;
+
+/// "MCHB", SQLite's `application_id`.
+const APPLICATION: u32 = 0x4d43_4842;
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_IDLE_READERS: usize = 2;
+
+/// The one at index N takes a store from format N to N + 1. A released one never changes.
+const MIGRATIONS: [&str; 1] = ["
+    CREATE TABLE log (seq INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL) STRICT;
+    CREATE TABLE tasks (
+        id INTEGER PRIMARY KEY, state TEXT NOT NULL, live INTEGER NOT NULL, active INTEGER NOT NULL, json TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX live_tasks ON tasks (id) WHERE live;
+    CREATE TABLE records (kind TEXT NOT NULL, key TEXT NOT NULL, json TEXT NOT NULL, PRIMARY KEY (kind, key)) STRICT;
+    CREATE TABLE keys (key TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, task INTEGER NOT NULL, at INTEGER NOT NULL) STRICT;
+    CREATE INDEX keys_by_age ON keys (at);
+    CREATE TABLE letters (id INTEGER PRIMARY KEY AUTOINCREMENT, class TEXT NOT NULL, json TEXT NOT NULL) STRICT;
+    CREATE INDEX letters_by_class ON letters (class, id);
+"];
+
+pub struct Sqlite {
+    path: PathBuf,
+    /// In WAL mode these never wait for the writer.
+    readers: Mutex<Vec<Connection>>,
+    /// Last, so that it closes last and folds the WAL into the file.
+    writer: Mutex<Connection>,
+}
+
+impl Sqlite {
+    /// Opens or creates the store. One from a newer version is refused untouched.
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut writer = connect(path)?;
+        let pragma = |name| writer.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
+        let (application, found) = (pragma("application_id")?, pragma("user_version")?);
+        if application != APPLICATION && pragma("schema_version")? != 0 && has_tables(&writer)? {
+            return Err(Error::Foreign(path.to_owned()));
+        } else if found > FORMAT {
+            return Err(Error::NewerFormat { path: path.to_owned(), found });
+        }
+        writer.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
+        if found < FORMAT {
+            let migration = writer.transaction_with_behavior(TransactionBehavior::Exclusive)?;
+            MIGRATIONS[found as usize..].iter().try_for_each(|step| migration.execute_batch(step))?;
+            migration.pragma_update(None, "application_id", APPLICATION)?;
+            migration.pragma_update(None, "user_version", FORMAT)?;
+            migration.commit()?;
+        }
+        Ok(Self { path: path.to_owned(), readers: Mutex::default(), writer: writer.into() })
+    }
+
+    fn read<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let idle = self.readers.lock().pop();
+        let reader = idle.map_or_else(|| connect(&self.path), Ok)?;
+        let result = query(&reader);
+        let mut readers = self.readers.lock();
+        if readers.len() < MAX_IDLE_READERS {
+            readers.push(reader);
+        }
+        Ok(result?)
+    }
+
+    fn pairs<K: rusqlite::types::FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<(K, String)>> {
+        self.read(|db| db.prepare_cached(sql)?.query_map(params, |row| Ok((row.get(0)?, row.get(1)?)))?.collect())
+    }
+
+    fn write<T>(&self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let mut writer = self.writer.lock();
+        let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let result = change(&transaction)?;
+        transaction.commit()?;
+        Ok(result)
+    }
+}
+
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open(path)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    Ok(connection)
+}
+
+fn has_tables(db: &Connection) -> rusqlite::Result<bool> {
+    db.query_row("SELECT EXISTS (SELECT 1 FROM sqlite_schema)", [], |row| row.get(0))
+}
+
+fn head(db: &Connection) -> rusqlite::Result<Head> {
+    let mut newest = db.prepare_cached("SELECT seq, hash FROM log ORDER BY seq DESC LIMIT 1")?;
+    let head = newest.query_row([], |row| Ok(Head { seq: row.get(0)?, hash: row.get(1)? }));
+    Ok(head.optional()?.unwrap_or_default())
+}
+
+fn put(db: &Connection, record: &Record) -> Result<()> {
+    let sql = "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET json = excluded.json";
+    db.prepare_cached(sql)?.execute(params![record.kind, record.key, record.json])?;
+    Ok(())
+}
+
+impl Store for Sqlite {
+    fn head(&self) -> Result<Head> {
+        self.read(head)
+    }
+
+    fn append(&self, batch: &Batch) -> Result<()> {
+        self.write(|db| {
+            if head(db)? != batch.expected {
+                return Err(Error::HeadMoved(batch.expected.seq));
+            }
+            let mut insert = db.prepare_cached("INSERT INTO log VALUES (?, ?, ?)")?;
+            for row in &batch.rows {
+                insert.execute(params![row.seq, row.entry, row.hash])?;
+            }
+            let mut replace = db.prepare_cached("REPLACE INTO tasks VALUES (?, ?, ?, ?, ?)")?;
+            for task in &batch.tasks {
+                replace.execute(params![task.id, task.state, task.live, task.active, task.json])?;
+            }
+            batch.records.iter().try_for_each(|record| put(db, record))?;
+            for (key, used) in &batch.keys {
+                db.prepare_cached("DELETE FROM keys WHERE at < ?")?
+                    .execute([used.at_ms.saturating_sub(KEY_LIFETIME_MS)])?;
+                let mut insert = db.prepare_cached("INSERT INTO keys VALUES (?, ?, ?, ?)")?;
+                insert.execute(params![key, used.fingerprint, used.task, used.at_ms])?;
+            }
+            Ok(())
+        })
+    }
+
+    fn scan(&self, after: u64, visit: &mut dyn FnMut(u64, &str, &str) -> bool) -> Result<()> {
+        self.read(|db| {
+            let mut select = db.prepare_cached("SELECT seq, entry, hash FROM log WHERE seq > ? ORDER BY seq")?;
+            let mut rows = select.query([after.min(i64::MAX as u64)])?;
+            while let Some(row) = rows.next()? {
+                if !visit(row.get(0)?, row.get_ref(1)?.as_str()?, row.get_ref(2)?.as_str()?) {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn task(&self, id: u32) -> Result<Option<String>> {
+        self.read(|db| {
+            db.prepare_cached("SELECT json FROM tasks WHERE id = ?")?.query_row([id], |row| row.get(0)).optional()
+        })
+    }
+
+    fn last_task(&self) -> Result<u32> {
+        self.read(|db| db.query_row("SELECT coalesce(max(id), 0) FROM tasks", [], |row| row.get(0)))
+    }
+
+    fn active_tasks(&self) -> Result<Vec<(u32, String)>> {
+        self.pairs("SELECT id, json FROM tasks INDEXED BY live_tasks WHERE live AND active", [])
+    }
+
+    fn tasks(&self, page: &Page) -> Result<Vec<(u32, String)>> {
+        let from = if page.live_only { "tasks INDEXED BY live_tasks WHERE live AND" } else { "tasks WHERE" };
+        let sql =
+            format!("SELECT id, json FROM {from} id < ?1 AND (?2 IS NULL OR state = ?2) ORDER BY id DESC LIMIT ?3");
+        self.pairs(&sql, params![page.before.unwrap_or(u32::MAX), page.state, page.limit])
+    }
+
+    fn records(&self, kind: &str) -> Result<Vec<(String, String)>> {
+        self.pairs("SELECT key, json FROM records WHERE kind = ?", [kind])
+    }
+
+    fn put(&self, record: &Record) -> Result<()> {
+        self.write(|db| put(db, record))
+    }
+
+    fn key(&self, key: &str) -> Result<Option<KeyUse>> {
+        self.read(|db| {
+            let mut select = db.prepare_cached("SELECT fingerprint, task, at FROM keys WHERE key = ?")?;
+            let used = select
+                .query_row([key], |row| Ok(KeyUse { fingerprint: row.get(0)?, task: row.get(1)?, at_ms: row.get(2)? }));
+            used.optional()
+        })
+    }
+
+    fn add_letter(&self, class: &str, keep: usize, json: &str) -> Result<u64> {
+        self.write(|db| {
+            let mut insert = db.prepare_cached("INSERT INTO letters (class, json) VALUES (?, ?) RETURNING id")?;
+            let id = insert.query_row([class, json], |row| row.get(0))?;
+            let trim = "DELETE FROM letters WHERE class = ?1
+                AND id <= (SELECT id FROM letters WHERE class = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)";
+            db.prepare_cached(trim)?.execute(params![class, keep])?;
+            Ok(id)
+        })
+    }
+
+    fn letters(&self) -> Result<Vec<(u64, String)>> {
+        self.pairs("SELECT id, json FROM letters ORDER BY id", [])
+    }
+
+    fn remove_letter(&self, id: u64) -> Result<()> {
+        self.write(|db| Ok(db.execute("DELETE FROM letters WHERE id = ?", [id]).map(drop)?))
+    }
+}
