@@ -21,7 +21,8 @@ pub struct Process {
     pub stdin: Option<ChildStdin>,
     pub stdout: Option<ChildStdout>,
     pub stderr: Option<ChildStderr>,
-    shim: Child,
+    /// Not reaped until this is dropped, so its pid is not reused.
+    _shim: Child,
     identity: Option<Identity>,
     channel: Channel,
     records: PathBuf,
@@ -49,7 +50,7 @@ impl Process {
             stdout: shim.stdout.take(),
             stderr: shim.stderr.take(),
             identity: shim.id().and_then(|pid| Identity::of(pid.cast_signed())),
-            shim,
+            _shim: shim,
             channel,
             records: plan.records.clone(),
             outcome: None,
@@ -68,7 +69,7 @@ impl Process {
 
     /// The main program's status, once every other process of the tree is gone too. Cancel-safe.
     pub async fn wait(&mut self) -> Result<ExitStatus> {
-        self.shim.wait().await.map_err(Error::io("wait for the program"))?;
+        // The shim's own exit is not waited for: taking its mount namespace down can take milliseconds.
         if self.outcome.is_none() {
             self.outcome = Some(self.channel.receive().await);
         }

@@ -52,31 +52,33 @@ pub enum Report {
     Survivors,
 }
 
-pub struct Channel(BufReader<UnixStream>);
+pub struct Channel {
+    socket: BufReader<UnixStream>,
+    line: Vec<u8>,
+}
 
 impl Channel {
     pub fn new(socket: std::os::unix::net::UnixStream) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
-        Ok(Self(BufReader::with_capacity(1024, UnixStream::from_std(socket)?)))
+        Ok(Self { socket: BufReader::new(UnixStream::from_std(socket)?), line: Vec::new() })
     }
 
     pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
         let mut line = serde_json::to_vec(message)?;
         line.push(b'\n');
-        self.0.write_all(&line).await
+        self.socket.write_all(&line).await
     }
 
-    /// None once the other side has closed.
+    /// None once the other side has closed. Cancel-safe.
     pub async fn receive<T: DeserializeOwned>(&mut self) -> Option<T> {
-        let mut line = Vec::new();
-        self.0.read_until(b'\n', &mut line).await.ok()?;
-        serde_json::from_slice(&line).ok()
+        self.socket.read_until(b'\n', &mut self.line).await.ok()?;
+        serde_json::from_slice(&std::mem::take(&mut self.line)).ok()
     }
 
     /// Reports can still be received.
     pub fn close(&self) {
         // It fails only when the other side has gone already.
-        let _ = rustix::net::shutdown(self.0.get_ref(), rustix::net::Shutdown::Write);
+        let _ = rustix::net::shutdown(self.socket.get_ref(), rustix::net::Shutdown::Write);
     }
 }
 

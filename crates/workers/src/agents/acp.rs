@@ -86,6 +86,8 @@ impl Adapter for Acp {
         }
         // Left to itself, Claude runs the repository's hooks and servers.
         let meta = (known == Some(Known::Claude)).then(|| {
+            // ACP cannot say that a server's tools are to be offered from the start.
+            stage.set("ENABLE_TOOL_SEARCH", "false");
             let options = json!({"options": {"settingSources": [], "strictMcpConfig": true}});
             let prompt = json!({"append": claude::instructions(turn.workspace())});
             Meta::from_iter([("claudeCode".into(), options), ("systemPrompt".into(), prompt)])

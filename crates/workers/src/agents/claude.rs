@@ -34,10 +34,10 @@ const LOGIN: Format = Format {
     expiry: |login| login["claudeAiOauth"]["expiresAt"].as_u64().map(Timestamp),
 };
 
-/// Skipping permissions outright is refused to root, so the tools are named. The sandbox is the fence.
+/// The sandbox is the fence, so these run unasked, and whatever it still asks about is allowed.
 const TOOLS: &str = "Bash,Read,Edit,Write,NotebookEdit,Glob,Grep,WebFetch,WebSearch,Task,Monitor,mcp__metacore";
-/// These would move the work out of the workspace, or past the end of the turn.
-const UNWANTED_TOOLS: &str = "EnterWorktree,ExitWorktree,CronCreate,ScheduleWakeup";
+/// These would move the work out of the workspace, or past the end of the turn, or wait for a person.
+const UNWANTED_TOOLS: &str = "EnterWorktree,ExitWorktree,CronCreate,ScheduleWakeup,AskUserQuestion,EnterPlanMode";
 const INSTRUCTION_FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
 const LARGEST_INSTRUCTIONS: u64 = 256 << 10;
 
@@ -66,6 +66,8 @@ impl Adapter for Claude {
         stage.set("CLAUDE_CODE_TMPDIR", text(&stage.launch.confinement.tmp));
         stage.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
         stage.set("MCP_TOOL_TIMEOUT", (GATE_SECONDS * 1000).to_string());
+        // Each handoff that the gate blocks counts against this, which is 5 by default.
+        stage.set("MAX_STRUCTURED_OUTPUT_RETRIES", "10");
         let key = KEYS.iter().find(|(name, _)| stage.get(name).is_some()).map(|(_, kind)| *kind);
         let users = stage.users_folder("CLAUDE_CONFIG_DIR", ".claude").filter(|_| key.is_none());
         Ok(key.or(Login::lend(stage, users, &LOGIN)?.then_some("a subscription login")))
@@ -87,7 +89,13 @@ impl Adapter for Claude {
         let instructions = stage.give("instructions.md", instructions(turn.workspace()))?;
 
         stage.args(["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]);
-        stage.args(["--include-partial-messages", "--permission-mode", "acceptEdits"]);
+        stage.args([
+            "--include-partial-messages",
+            "--permission-mode",
+            "acceptEdits",
+            "--permission-prompt-tool",
+            "stdio",
+        ]);
         stage.args(["--allowedTools", TOOLS, "--disallowedTools", UNWANTED_TOOLS]);
         stage.args(["--setting-sources", "", "--settings", &settings, "--strict-mcp-config", "--mcp-config", &servers]);
         stage.args(["--append-system-prompt-file", &instructions]);
@@ -139,7 +147,11 @@ pub(super) fn instructions(workspace: &Path) -> String {
 }
 
 fn user_message(text: &str) -> Signal {
-    Signal::Send(format!("{}\n", json!({"type": "user", "message": {"role": "user", "content": text}})).into())
+    input(json!({"type": "user", "message": {"role": "user", "content": text}}))
+}
+
+fn input(message: Value) -> Signal {
+    Signal::Send(format!("{message}\n").into())
 }
 
 /// The totals of a whole conversation, earlier turns included.
@@ -266,6 +278,11 @@ impl Dialect for Events {
                 self.trouble = event.get("error").cloned();
                 self.count_message(&event["message"]["id"], &event["message"]["usage"]);
                 self.message(&event);
+            }
+            (Some("control_request"), _) if event["request"]["subtype"] == "can_use_tool" => {
+                let allowed = json!({"behavior": "allow", "updatedInput": event["request"]["input"]});
+                let response = json!({"subtype": "success", "request_id": event["request_id"], "response": allowed});
+                self.link.signal(input(json!({"type": "control_response", "response": response})));
             }
             (Some("user"), _) => self.message(&event),
             (Some("rate_limit_event"), _) => {
