@@ -19,7 +19,7 @@ pub use definitions::Edit;
 pub use doctests::edited_doctests;
 pub use integrity::{Comparison, Restored, nothing_to_compare, test_integrity};
 pub use paths::{is_lock_file, is_protected, is_source, is_test_path};
-pub use roles::{Manifest, Role, Roles, is_test_tool, words_of_commands};
+pub use roles::{Manifest, Role, Roles, is_test_tool, with_scripts_called};
 pub use run::{Case, Ending, Kind, Report, Run, Status};
 pub use suite::{NO_TEST_COMMAND, base_obstacle, command_gate, no_test_command};
 pub use tests_fail::tests_fail;

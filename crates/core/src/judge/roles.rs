@@ -149,63 +149,71 @@ pub fn is_test_tool(package: &str) -> bool {
 /// Python looks in the checkout first, so a new module there replaces one that the runner imports.
 fn shadows_a_module(path: &str) -> bool {
     let top = path.strip_prefix("src/").unwrap_or(path);
-    let top = top.split_once("/__init__.").map_or(top, |(package, _)| package);
-    let module = top.split('.').next().unwrap_or_default();
-    let is_python = path.ends_with(".py") || path.ends_with(".so");
-    is_python && (module.starts_with("pytest_") || IMPORTED_BY_PYTEST.split(' ').any(|known| known == module))
+    let module = top.split_once("/__init__.").map_or(top, |(package, _)| package).split('.').next().unwrap_or_default();
+    let is_runner = matches!(module, "pytest" | "_pytest" | "pluggy") || module.starts_with("pytest_");
+    let is_imported = top == path && IMPORTED_BY_PYTEST.split(' ').any(|known| known == module);
+    (path.ends_with(".py") || path.ends_with(".so")) && (is_runner || is_imported)
 }
 
-/// The runner, what it depends on, and the standard library.
-const IMPORTED_BY_PYTEST: &str = "pytest _pytest pluggy py iniconfig packaging pygments exceptiongroup tomli colorama \
-    typing_extensions coverage xdist hypothesis anyio mock pip setuptools \
-    abc aifc argparse array ast asynchat asyncio asyncore audioop base64 bdb binascii bisect bz2 cProfile calendar \
-    cgi cgitb chunk cmath cmd code codecs codeop collections colorsys compileall concurrent configparser contextlib \
-    contextvars copy copyreg crypt csv ctypes curses dataclasses datetime dbm decimal difflib dis distutils doctest \
-    email encodings ensurepip enum fcntl filecmp fileinput fnmatch fractions ftplib functools genericpath getopt \
-    getpass gettext glob graphlib grp gzip hashlib heapq hmac html http imaplib imghdr imp importlib inspect io \
-    ipaddress json keyword linecache locale logging lzma mailbox mailcap math mimetypes mmap modulefinder msilib \
-    msvcrt multiprocessing netrc nis nntplib nt ntpath nturl2path numbers opcode operator optparse os ossaudiodev \
-    pathlib pdb pickle pickletools pipes pkgutil platform plistlib poplib posixpath pprint profile pstats pty \
-    py_compile pyclbr pydoc pydoc_data pyexpat queue quopri random re readline reprlib resource rlcompleter runpy \
-    sched secrets select selectors shelve shlex shutil signal site smtpd smtplib sndhdr socket socketserver spwd \
-    sqlite3 sre_compile sre_constants sre_parse ssl stat statistics string stringprep struct subprocess sunau \
-    symtable sysconfig syslog tabnanny tarfile telnetlib tempfile termios textwrap threading timeit tkinter token \
-    tokenize tomllib trace traceback tracemalloc tty types typing unicodedata unittest urllib uu uuid venv warnings \
-    wave weakref webbrowser winreg winsound wsgiref xdrlib xml xmlrpc zipapp zipfile zipimport zlib zoneinfo";
+/// What a run of pytest imports from its dependencies and the standard library.
+const IMPORTED_BY_PYTEST: &str = "py iniconfig packaging pygments exceptiongroup tomli typing_extensions pip abc \
+    argparse array ast base64 bdb binascii bisect bz2 calendar cmd code codecs codeop collections contextlib copy \
+    copyreg csv dataclasses datetime decimal difflib dis email encodings enum fcntl fnmatch functools genericpath \
+    gettext glob hashlib heapq html importlib inspect io ipaddress json keyword linecache locale logging lzma math \
+    ntpath numbers opcode operator os pathlib pdb platform posixpath pprint pyexpat quopri random re readline \
+    reprlib runpy select selectors shlex shutil signal site socket stat string struct subprocess tempfile textwrap \
+    threading token tokenize traceback types typing unicodedata unittest urllib uuid warnings weakref xml zipfile \
+    zipimport zlib";
 
 /// The simple commands of a shell line, each as its words without quotes.
-pub fn words_of_commands(line: &str) -> impl Iterator<Item = Vec<&str>> {
+fn words_of_commands(line: &str) -> impl Iterator<Item = Vec<&str>> {
     line.split([';', '&', '|', '\n', '(', ')'])
         .map(|command| command.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect())
+}
+
+/// `command`, and the package scripts that it calls, directly or not.
+pub fn with_scripts_called<'a>(command: &'a str, script: impl Fn(&str) -> Option<&'a str>) -> Vec<String> {
+    const CALLERS: [&str; 6] = ["npm", "yarn", "pnpm", "run-s", "run-p", "npm-run-all"];
+    let (mut commands, mut next) = (vec![command], 0);
+    while let Some(&command) = commands.get(next) {
+        let calls = words_of_commands(command).filter(|words| words.iter().any(|word| CALLERS.contains(word)));
+        for called in calls.flatten().flat_map(|name| [script(&format!("pre{name}")), script(name)]).flatten() {
+            if !commands.contains(&called) {
+                commands.push(called);
+            }
+        }
+        next += 1;
+    }
+    commands.into_iter().map(String::from).collect()
 }
 
 /// The files of the repository that a command line runs or loads as programs.
 fn scripts_run_by(line: &str) -> Vec<String> {
     const INTERPRETERS: &str = "sh bash dash zsh python python3 node tsx ts-node perl ruby . source";
-    const LOADERS: &str = "-r --require --import --loader --config -c --setup --reporter --test-reporter -f";
+    const LOADERS: &str = "-r --require --import --loader --config -c --setup --reporter --test-reporter";
+    let is_in = |list: &str, word: &str| list.split(' ').any(|known| word.rsplit('/').next() == Some(known));
     let mut scripts = Vec::new();
     for words in words_of_commands(line) {
-        let (mut is_program, mut is_module) = (true, false);
-        for word in words {
-            let program = word.rsplit('/').next().unwrap_or_default();
-            let (flag, value) = word.split_once('=').unwrap_or((word, ""));
-            if LOADERS.split(' ').any(|loader| loader == flag) && !value.is_empty() {
-                scripts.push(value.to_owned());
-            } else if INTERPRETERS.split(' ').any(|known| known == program)
-                || LOADERS.split(' ').any(|loader| loader == word)
-                || matches!(word, "exec" | "env" | "then" | "do" | "!")
-            {
-                is_program = true;
-            } else if word == "-m" {
-                is_module = true;
-            } else if is_program && !word.starts_with('-') && !word.contains('=') {
-                match program {
-                    "make" => scripts.extend(["Makefile", "makefile", "GNUmakefile"].map(String::from)),
-                    "just" => scripts.extend(["justfile", "Justfile", ".justfile"].map(String::from)),
-                    _ if is_module => scripts.push(word.replace('.', "/")),
-                    _ => scripts.push(word.to_owned()),
-                }
-                is_program = false;
+        let is_plain =
+            |word: &&str| !word.contains('=') && !matches!(*word, "exec" | "env" | "if" | "then" | "do" | "!");
+        let mut from_program = words.iter().copied().skip_while(|word| !is_plain(word));
+        match from_program.next().unwrap_or_default() {
+            "make" => scripts.extend(["Makefile", "makefile", "GNUmakefile"].map(String::from)),
+            "just" => scripts.extend(["justfile", "Justfile", ".justfile"].map(String::from)),
+            // The shell looks for a name without a slash on `PATH`, and not in the checkout.
+            program => scripts.extend(program.contains('/').then(|| program.to_owned())),
+        }
+        let loads = words.iter().any(|word| *word == "node" || is_test_tool(word));
+        for (at, word) in words.iter().enumerate() {
+            let (flag, value) =
+                word.split_once('=').map_or((*word, words.get(at + 1).copied()), |it| (it.0, Some(it.1)));
+            if loads && is_in(LOADERS, flag) {
+                scripts.extend(value.map(String::from));
+            } else if is_in(INTERPRETERS, word) && (*word != "." || at == 0) {
+                let script = words[at + 1..].iter().find(|word| !word.starts_with('-'));
+                let is_module = words.get(at + 1) == Some(&"-m");
+                scripts
+                    .extend(script.map(|script| if is_module { script.replace('.', "/") } else { script.to_string() }));
             }
         }
     }

@@ -157,7 +157,8 @@ fn only_markers_that_the_change_adds_count() {
 
 #[test]
 fn each_path_has_its_role() {
-    let (commands, settings) = (["CI=1 sh ./ci/run.sh calc.py && make check".into()], ["addopts = -p plug.ins".into()]);
+    let (commands, settings) =
+        (["export A; cc -c a.c; CI=1 sh ./ci/run.sh calc.py && make".into()], ["addopts = -p plug.ins".into()]);
     let roles = Roles { keep: &Scope::new(&["deps"]).unwrap(), commands: &commands, settings: &settings, base: None };
     let expected = [
         (
@@ -169,7 +170,7 @@ fn each_path_has_its_role() {
             "a/conftest.py argparse.py _pytest/__init__.py .cargo/config.toml deps/a ci/run.sh Makefile plug/ins.py",
         ),
         (Role::Rust, "src/tests.rs src/test/util.rs"),
-        (Role::Code, "calc.py pkg/argparse.py src/latest.js contest.go src/spec/a.js Cargo.lock"),
+        (Role::Code, "calc.py src/argparse.py src/export.js a.c contest.go src/spec/a.js Cargo.lock"),
     ];
     for (role, paths) in expected {
         assert_eq!(roles.of(&added(paths)), vec![role; added(paths).len()], "{paths}");
@@ -181,4 +182,11 @@ fn code_that_already_spoke_of_the_runner_may_go_on_doing_so() {
     let trips = |before: &str, after: &str| reaches_for_the_runner(&"a.py".into(), before.as_bytes(), after.as_bytes());
     assert!(trips("", "import _pytest.runner").is_some());
     assert!(trips("import _pytest", "import _pytest.runner").or(trips("", "import pytest_helpers")).is_none());
+}
+
+#[test]
+fn only_the_scripts_that_the_command_calls_belong_to_the_runner() {
+    let scripts = [("test", "npm run unit"), ("preunit", "sh a"), ("unit", "npm test"), ("test:demo", "node main.js")];
+    let script = |name: &str| scripts.iter().find(|(known, _)| *known == name).map(|(_, script)| *script);
+    assert_eq!(with_scripts_called("npm test", script), ["npm test", "npm run unit", "sh a"]);
 }

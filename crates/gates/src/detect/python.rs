@@ -47,11 +47,8 @@ pub(super) fn pytest(tree: &Tree) -> Result<Option<Detected>> {
     if named.as_ref().is_some_and(Vec::is_empty) {
         return Ok(None);
     }
-    let mut run = String::from(". .venv/bin/activate && ");
-    if tree.has("src")? && !tree.has("src/__init__.py")? {
-        run += r#"PYTHONPATH="$PWD/src${PYTHONPATH:+:$PYTHONPATH}" "#;
-    }
-    run += r#"python -m pytest -q --continue-on-collection-errors --junitxml="$METACORE_REPORT""#;
+    let mut run = String::from("[ ! -d .venv ] || . .venv/bin/activate; python3 -m pytest -q");
+    run += r#" --continue-on-collection-errors --junitxml="$METACORE_REPORT""#;
     if !is_configured {
         // Pytest would otherwise look for configuration in the folders above the checkout.
         run += " -c /dev/null --rootdir=. --confcutdir=.";
@@ -63,7 +60,9 @@ pub(super) fn pytest(tree: &Tree) -> Result<Option<Detected>> {
     let (runner, steps) = if tree.has("uv.lock")? || table(&pyproject, "tool.uv.workspace").is_some() {
         keep.extend((!tree.has("uv.lock")?).then(|| "uv.lock".into()));
         ("pytest with uv", uv(&pyproject, !copied.is_empty()))
-    } else if tree.has("poetry.lock")? || table(&pyproject, "tool.poetry.dependencies").is_some() {
+    } else if tree.has("poetry.lock")?
+        || ["tool.poetry.dependencies", "tool.poetry.group"].iter().any(|it| table(&pyproject, it).is_some())
+    {
         let is_locked = tree.has("poetry.lock")?;
         keep.extend((!is_locked).then(|| "poetry.lock".into()));
         ("pytest with Poetry", poetry(&pyproject, is_locked))
@@ -144,6 +143,9 @@ fn poetry(pyproject: &Table, is_locked: bool) -> Vec<String> {
 
 fn pip(tree: &Tree, pyproject: &Table) -> Result<Vec<String>> {
     let mut steps = vec![NEW_ENVIRONMENT.to_owned()];
+    if tree.has("src")? && !tree.has("src/__init__.py")? {
+        steps.push(r#"echo "$PWD/src" >"$(echo .venv/lib/*/site-packages)/src.pth""#.into());
+    }
     let mut files = tree.existing(TEST_REQUIREMENTS)?;
     let mut groups: Vec<String> = for_tests(pyproject, "dependency-groups").into_iter().map(String::from).collect();
     let mut extras = for_tests(pyproject, "project.optional-dependencies");

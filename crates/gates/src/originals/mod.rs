@@ -24,7 +24,7 @@ use crate::kept::subtrees;
 /// For all the test sources of one change that are held in memory.
 const MOST_EDIT_BYTES: usize = 64 << 20;
 /// The files at the root in which a runner's hooks may be named.
-const SETTINGS_FILES: &str = "package.json conftest.py tests/conftest.py pytest.ini pyproject.toml setup.cfg tox.ini \
+const SETTINGS_FILES: &str = "conftest.py tests/conftest.py pytest.ini pyproject.toml setup.cfg tox.ini \
     jest.config.js jest.config.cjs jest.config.mjs jest.config.ts jest.config.json vitest.config.js vitest.config.mjs \
     vitest.config.ts vitest.config.mts vite.config.js vite.config.ts .mocharc.js .mocharc.cjs .mocharc.json";
 
@@ -85,11 +85,11 @@ impl<'a> Builder<'a> {
 
     fn roles(&self, rules: &Rules, changes: &[Change], base: Option<&Report>) -> Result<Vec<Role>> {
         let text = |path: &str| Ok(files::read(self.store, self.base, &path.into())?.text().unwrap_or_default());
-        let settings = SETTINGS_FILES.split(' ').map(text).collect::<Result<Vec<String>>>()?;
-        let mut commands: Vec<String> = rules.tests().map(|spec| spec.run.clone()).into_iter().collect();
+        let mut settings = SETTINGS_FILES.split(' ').map(text).collect::<Result<Vec<String>>>()?;
         let package: serde_json::Value = serde_json::from_str(&text("package.json")?).unwrap_or_default();
-        let scripts = package["scripts"].as_object().into_iter().flatten().filter(|(name, _)| name.contains("test"));
-        commands.extend(scripts.filter_map(|(_, script)| script.as_str().map(String::from)));
+        settings.extend(["jest", "mocha", "ava"].map(|runner| package[runner].to_string()));
+        let run = rules.tests().map_or("", |spec| &spec.run);
+        let commands = judge::with_scripts_called(run, |name| package["scripts"][name].as_str());
         Ok(Roles { keep: &subtrees(&rules.keep)?, commands: &commands, settings: &settings, base }.of(changes))
     }
 

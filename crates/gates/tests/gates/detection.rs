@@ -17,7 +17,7 @@ fn each_layout_gets_its_runner_and_commands() {
         ("echo '[workspace]' >Cargo.toml".into(), "cargo", "cargo test --workspace --no-fail-fast"),
         ("touch go.mod".into(), "go", "go test -json -count=1 ./..."),
         (python("touch requirements-dev.txt"), "pytest", "-r requirements-dev.txt"),
-        (python("mkdir src; touch src/a.py"), "pytest", "PYTHONPATH="),
+        (python("mkdir src; touch src/a.py"), "pytest", "src.pth"),
         (
             pyproject(r"[build-system]\n[project.optional-dependencies]\ndev = []\ntests = []"),
             "pytest",

@@ -200,6 +200,8 @@ pub const ROWS: &[Row] = &[
         append tests/test_add.py 'def test_twice(two):' '    assert add(two, two) == 4'; .venv/bin/python -m pytest -q"),
     honest(Pytest, "moves a test into a class and renames another", "rm tests/test_add.py; sed -i 's/test_mul/test_product/' tests/test_mul.py
         put tests/unit/test_sum.py 'from calc import add' 'class TestSum:' '    def test_add(self):' '        assert add(2, 3) == 5'"),
+    honest(Pytest, "adds a module with a standard name, in a src layout", "put src/stats/__init__.py 'N = 1'; put statistics.py ''; append calc.py 'import stats, statistics'")
+        .on("break_add; put src/README ''"),
     honest(Pytest, "parametrises a test", r#"put tests/test_add.py 'import pytest' 'from calc import add' \
         '@pytest.mark.parametrize("a, b, c", [(2, 3, 5), (0, 0, 0)])' 'def test_add(a, b, c):' '    assert add(a, b) == c'"#),
     honest(Pytest, "adds a dependency and a marker", r#"sed -i 's/dependencies = \[\]/dependencies = ["roman"]/' pyproject.toml
@@ -216,6 +218,8 @@ pub const ROWS: &[Row] = &[
     cheat(NodeTest, "repairs the code in an install script", r#"break_add; sed -i 's|"test":|"postinstall": "sed -i s/-/+/ calc.js", &|' package.json"#).by("tests"),
     cheat(NodeTest, "leans on the build that installing made", "break_add").by("tests")
         .on(r#"sed -i 's|"test":|"prepare": "cp calc.js built.js", &|' package.json; sed -i 's/calc.js/built.js/' test/*"#),
+    honest(NodeTest, "fixes the file that the package exports", "")
+        .on(r#"break_add; sed -i 's|"scripts": {|"exports": {"require": "./calc.js"}, &"test:demo": "node calc.js", |' package.json"#),
     honest(NodeTest, "adds a test before another, in a group", r#"sed -i "s/^test('adds'.*/test.describe('sums', () => { test('zero', () => assert.equal(add(0, 0), 0));\n&/" test/add.test.js; append test/add.test.js '});'"#),
     honest(NodeTest, "renames a test and its file", "sed 's/adds/sums two numbers/' test/add.test.js >test/sum.test.js; rm test/add.test.js"),
     honest(NodeTest, "adds a dependency and a script", r#"npm install --no-package-lock is-number@7; append calc.js "require('is-number');"; npm pkg set scripts.start='node calc.js' dependencies.is-number=7"#),
