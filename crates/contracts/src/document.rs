@@ -27,6 +27,11 @@ impl Problem {
         Self { file: file.to_owned(), line, message: message.into(), hint: hint.into() }
     }
 
+    /// `file:line`, or the file alone.
+    pub fn place(&self) -> String {
+        self.line.map_or_else(|| self.file.clone(), |line| format!("{}:{line}", self.file))
+    }
+
     /// `bytes` as text, or the problem that they are none.
     pub fn text<'a>(file: &str, bytes: &'a [u8]) -> Result<&'a str, Self> {
         str::from_utf8(bytes).map_err(|_| Self::new(file, None, "it is not UTF-8 text", "save it as UTF-8"))
@@ -35,10 +40,7 @@ impl Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(f, "{}:{line}: {}; {}", self.file, self.message, self.hint),
-            None => write!(f, "{}: {}; {}", self.file, self.message, self.hint),
-        }
+        write!(f, "{}: {}; {}", self.place(), self.message, self.hint)
     }
 }
 

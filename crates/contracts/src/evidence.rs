@@ -118,27 +118,25 @@ impl GateResult {
     }
 }
 
-/// The result in a few lines that tell an agent or a person what to fix.
+impl GateResult {
+    /// The summary and the first findings, in a few lines that tell an agent or a person what to fix.
+    pub fn details(&self) -> String {
+        const SHOWN: usize = 20;
+        let mut lines = vec![self.summary.clone()];
+        lines.extend(self.findings.iter().take(SHOWN).map(|finding| {
+            let on_base = if finding.on_base { " (fails on the base too)" } else { "" };
+            let colon = if finding.message.is_empty() { "" } else { ": " };
+            format!("- {}{on_base}{colon}{}", finding.subject, finding.message.trim_end().replace('\n', "\n  "))
+        }));
+        lines.extend(self.findings.len().checked_sub(SHOWN + 1).map(|more| format!("and {} more", more + 1)));
+        lines.extend((!self.flaky.is_empty()).then(|| format!("flaky: {}", crate::text::list(&self.flaky, SHOWN))));
+        lines.join("\n")
+    }
+}
+
 impl fmt::Display for GateResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 20;
-        write!(f, "{:<5} {}: {}", self.outcome, self.name, self.summary.replace('\n', "\n      "))?;
-        for finding in self.findings.iter().take(SHOWN) {
-            write!(f, "\n      - {}", finding.subject)?;
-            if finding.on_base {
-                f.write_str(" (fails on the base too)")?;
-            }
-            if !finding.message.is_empty() {
-                write!(f, ": {}", finding.message.trim_end().replace('\n', "\n        "))?;
-            }
-        }
-        if self.findings.len() > SHOWN {
-            write!(f, "\n      and {} more", self.findings.len() - SHOWN)?;
-        }
-        if !self.flaky.is_empty() {
-            write!(f, "\n      flaky: {}", crate::text::list(&self.flaky, SHOWN))?;
-        }
-        Ok(())
+        write!(f, "{:<5} {}: {}", self.outcome, self.name, self.details().replace('\n', "\n      "))
     }
 }
 

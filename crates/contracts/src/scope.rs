@@ -42,6 +42,17 @@ impl Scope {
         Ok(Self { paths, globs })
     }
 
+    /// An entry that matches `path`. Glob syntax in it, and bytes that are no text, become wildcards.
+    pub fn entry_for(path: &RepoPath) -> String {
+        let text = String::from_utf8_lossy(path.as_bytes());
+        let is_plain = !text.contains(char::REPLACEMENT_CHARACTER) && Self::new(&[&text]).is_ok();
+        if is_plain {
+            text.into_owned()
+        } else {
+            text.replace(['[', ']', '{', '}', '\\', char::REPLACEMENT_CHARACTER], "?*")
+        }
+    }
+
     pub fn contains(&self, path: &RepoPath) -> bool {
         let under = |entry: &Vec<u8>| {
             let rest = path.as_bytes().strip_prefix(entry.as_slice());

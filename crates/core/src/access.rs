@@ -80,7 +80,7 @@ impl Caller {
     pub fn may_on(self, action: Action, task: &Task) -> Result<(), Refusal> {
         self.may_reach(action, task.id)?;
         match self {
-            Self::Worker(dispatch) if task.pending().is_none_or(|pending| pending.id != dispatch) => {
+            Self::Worker(dispatch) if task.current_or_first_dispatch() != Some(dispatch) => {
                 Err(Refusal::TokenExpired(dispatch))
             }
             Self::Orchestrator if action == Action::TakeTurn && !task.is_external() => {

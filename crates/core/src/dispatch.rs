@@ -44,6 +44,11 @@ impl Dispatch {
         format!("{} {}", self.seat.key(), self.worker)
     }
 
+    /// Its agent is done, and it has not landed yet.
+    pub fn is_finished(&self) -> bool {
+        self.stage == Stage::Landing || (self.stage == Stage::Pending && self.handoff.is_some())
+    }
+
     pub(crate) fn author(&self) -> Author {
         Author { agent: self.agent.clone(), dispatch: self.id }
     }

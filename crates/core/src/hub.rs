@@ -1,6 +1,6 @@
 //! Everything that a decision may depend on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use metacore_contracts::messages::Role;
@@ -26,6 +26,8 @@ pub struct Hub {
 pub struct Board {
     /// The repos that were registered by being used, each with the branch that it had then.
     pub repos: BTreeMap<String, Lane>,
+    /// The targets that the hub has merged into.
+    pub targets: BTreeSet<Lane>,
     pub tokens: BTreeMap<Digest, Role>,
     pub queue_paused: bool,
     pub spend: DailySpend,
@@ -95,7 +97,8 @@ impl Hub {
             HubEvent::TokenRevoked { digest } => _ = Arc::make_mut(board).tokens.remove(digest),
             HubEvent::QueuePaused => Arc::make_mut(board).queue_paused = true,
             HubEvent::QueueResumed => Arc::make_mut(board).queue_paused = false,
-            HubEvent::CandidatePassed { .. } => {}
+            HubEvent::CandidatePassed { lane, .. } if board.targets.contains(lane) => {}
+            HubEvent::CandidatePassed { lane, .. } => _ = Arc::make_mut(board).targets.insert(lane.clone()),
             HubEvent::DailyAllowanceGranted => Arc::make_mut(board).spend.forgiven = board.spend.usage,
         }
     }

@@ -85,6 +85,10 @@ impl Planner {
         self.parked.push(entry);
     }
 
+    pub fn tip(&self) -> Option<CommitId> {
+        self.tip
+    }
+
     pub fn is_bisecting(&self) -> bool {
         !self.suspects.is_empty()
     }

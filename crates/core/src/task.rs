@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::dispatch::{Dispatch, Stage, Step};
 use crate::reroute::Reroute;
-use crate::{Digest, EntryRef, Hold, State};
+use crate::{Digest, EntryRef, Hold, Refusal, State};
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -44,6 +44,22 @@ pub struct Spec {
     pub toolchain: Option<Digest>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub reverts: Option<Reverted>,
+}
+
+/// `branch` without its `refs/heads/`, unless it spells `main`, `master` or the target.
+pub fn own_branch(branch: &str, target: &str) -> Result<String, Refusal> {
+    // Case counts for nothing, because on some file systems `Main` is `main`.
+    let spelled = branch.trim().trim_matches('/').to_lowercase();
+    let mut name = spelled.as_str();
+    while let Some(rest) =
+        ["refs/", "heads/", "remotes/", "origin/"].iter().find_map(|prefix| name.strip_prefix(prefix))
+    {
+        name = rest;
+    }
+    if ["main", "master", &target.to_lowercase()].iter().any(|reserved| [name, &spelled].contains(reserved)) {
+        return Err(Refusal::ReservedBranch(branch.to_owned()));
+    }
+    Ok(branch.strip_prefix("refs/heads/").unwrap_or(branch).to_owned())
 }
 
 /// A target branch of one repository. Each has its own merge queue.
@@ -245,9 +261,14 @@ impl Task {
         }
     }
 
-    /// Something may still happen to it, so a starting hub loads it.
+    /// Something may still happen to it.
     pub fn is_live(&self) -> bool {
-        !self.state().has_ended() || self.want().is_some()
+        !self.state().has_ended() || self.is_active()
+    }
+
+    /// The hub has work to do for it now, so a starting hub loads it.
+    pub fn is_active(&self) -> bool {
+        self.want().is_some() || self.queued().is_some()
     }
 
     pub fn is_external(&self) -> bool {
@@ -275,6 +296,18 @@ impl Task {
     /// The dispatch whose turn it is.
     pub fn pending(&self) -> Option<&Dispatch> {
         self.dispatch().filter(|dispatch| self.hold.is_none() && dispatch.stage == Stage::Pending)
+    }
+
+    /// The dispatch that a worker's token must be for. An outside worker needs one in order to start the first.
+    pub fn current_or_first_dispatch(&self) -> Option<DispatchId> {
+        let first = (self.state() == State::Dispatched).then_some(DispatchId { task: self.id, number: 1 });
+        self.pending().map(|pending| pending.id).or(first)
+    }
+
+    /// Whether a workspace lent to `dispatch` is, or may become, the only place that holds some of its work.
+    pub fn claims_workspace(&self, dispatch: DispatchId) -> bool {
+        self.unsaved.is_some_and(|unsaved| unsaved.dispatch == dispatch)
+            || self.pending().is_some_and(|d| d.id == dispatch)
     }
 
     /// Its place in the merge queue, unless it is held.
@@ -310,12 +343,15 @@ impl Task {
         self.gates.iter().filter(|result| !self.accepts(result))
     }
 
-    /// The request in one line of plain text.
     pub fn title(&self) -> String {
-        const MAX_TITLE_BYTES: usize = 72;
-        let body = crate::front_matter::split(&self.spec.prompt).1;
-        let mut lines = body.lines().map(|line| line.trim_start_matches(['#', ' ', '\t']).trim());
-        let first = text::clip(lines.find(|line| !line.is_empty()).unwrap_or("Untitled"), MAX_TITLE_BYTES);
-        first.replace(text::is_unsafe, " ")
+        title(&self.spec.prompt)
     }
+}
+
+/// A request in one line of plain text.
+pub fn title(prompt: &str) -> String {
+    const MAX_TITLE_BYTES: usize = 72;
+    let mut lines =
+        crate::front_matter::split(prompt).1.lines().map(|line| line.trim_start_matches(['#', ' ', '\t']).trim());
+    text::clip(lines.find(|line| !line.is_empty()).unwrap_or("Untitled"), MAX_TITLE_BYTES).replace(text::is_unsafe, " ")
 }

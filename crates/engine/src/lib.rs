@@ -1,1 +1,45 @@
-//! The engine loop of MetaCore Hub: decide, append, apply, act.
+//! The engine loop: decide, append to the log, apply, then run the effects that the new state asks for.
+//!
+//! Input comes in through [`Engine::receive`] and becomes a command for the core. One thread, the
+//! ledger's, decides commands and commits them in groups. Only then does the supervisor see the changed
+//! tasks, and give each an actor that does what the task wants, or a place in its lane's merge queue.
+//! Results come back as commands. Recovery is the same loop, started on the stored tasks.
+//!
+//! This crate knows no HTTP and no terminal.
+
+pub mod api;
+mod audit;
+mod doctor;
+mod effects;
+mod engine;
+mod error;
+mod home;
+mod intake;
+mod lane;
+mod ledger;
+mod notify;
+mod query;
+pub mod repo;
+mod site;
+mod supervisor;
+mod tokens;
+mod toolchains;
+mod turn_calls;
+mod upkeep;
+
+pub use engine::{Engine, Options, SettingsSource};
+pub use error::{Error, Result};
+pub use home::Home;
+pub use intake::{Address, DRAFT, Input, MISFIT, REWORK};
+pub use tokens::Secret;
+
+pub(crate) fn now() -> metacore_contracts::Timestamp {
+    std::time::SystemTime::now().into()
+}
+
+/// Runs blocking work off the async threads.
+pub(crate) async fn blocking<T: Send + 'static, E: Into<Error> + Send + 'static>(
+    work: impl FnOnce() -> std::result::Result<T, E> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await?.map_err(Into::into)
+}

@@ -5,7 +5,7 @@ use metacore_contracts::{CommitId, Scope, TaskId, text};
 use super::{Case, Decided, hub_entry, pin};
 use crate::command::{Carried, Context, Submission};
 use crate::dispatch::Cause;
-use crate::task::{Lane, Phase, Spec};
+use crate::task::{Lane, Phase, Spec, own_branch};
 use crate::{Action, Caller, Entry, Event, HoldKind, Hub, HubEvent, Record, Refusal, map, ticket};
 
 pub(super) fn submit(hub: &Hub, caller: Caller, submission: Submission, context: &Context) -> Decided<Vec<Entry>> {
@@ -60,22 +60,6 @@ pub(super) fn submit(hub: &Hub, caller: Caller, submission: Submission, context:
         Event::Submitted { spec: spec.into(), scope: request.files, rulebook: rulebook.id.clone(), base: tip, node };
     entries.push(Entry { at: context.now, by, record: Record::Task { task: id, event } });
     Ok(entries)
-}
-
-/// `branch` without its `refs/heads/`, unless it spells `main`, `master` or the target.
-fn own_branch(branch: &str, target: &str) -> Decided<String> {
-    // Case counts for nothing, because on some file systems `Main` is `main`.
-    let spelled = branch.trim().trim_matches('/').to_lowercase();
-    let mut name = spelled.as_str();
-    while let Some(rest) =
-        ["refs/", "heads/", "remotes/", "origin/"].iter().find_map(|prefix| name.strip_prefix(prefix))
-    {
-        name = rest;
-    }
-    if ["main", "master", &target.to_lowercase()].iter().any(|reserved| [name, &spelled].contains(reserved)) {
-        return Err(Refusal::ReservedBranch(branch.to_owned()));
-    }
-    Ok(branch.strip_prefix("refs/heads/").unwrap_or(branch).to_owned())
 }
 
 impl Case<'_> {

@@ -1,0 +1,70 @@
+//! Verifying the log: its chain, and the entries that the targets' commits name.
+
+use std::collections::BTreeMap;
+
+use metacore_core::queue::{AUDIT_TRAILER, HUB_TRAILER};
+use metacore_core::task::Lane;
+use metacore_core::{Action, Caller};
+use metacore_store::Verifier;
+
+use crate::api::AuditReport;
+use crate::{Engine, Error, Result, blocking};
+
+/// By entry number: each hash that something outside the store gives that entry, and who says so.
+type Witnesses = BTreeMap<u64, Vec<(String, String)>>;
+
+impl Engine {
+    pub async fn verify(&self, caller: Caller) -> Result<AuditReport> {
+        caller.may(Action::Browse)?;
+        // Read first, so that the log cannot be behind them for an honest reason.
+        let (mut witnesses, unchecked) = self.trailers().await;
+        let (trailers, store) = (witnesses.values().map(Vec::len).sum(), self.store.clone());
+        blocking(move || {
+            let (mut verifier, mut problems, mut broken) = (Verifier::default(), Vec::new(), None);
+            store.scan(0, &mut |seq, entry, hash| {
+                broken = verifier.check(seq, entry, hash).err();
+                let others = witnesses.remove(&seq).into_iter().flatten().filter(|(named, _)| named != hash);
+                problems.extend(
+                    others
+                        .map(|(_, who)| format!("entry {seq} is not the one that {who} names: the log was rewritten")),
+                );
+                broken.is_none()
+            })?;
+            let head = verifier.head();
+            let cut =
+                witnesses.iter().flat_map(|(seq, all)| all.iter().map(move |(_, who)| (seq, who))).map(|(seq, who)| {
+                    format!("{who} names entry {seq}, and the log ends at {}: it was cut or rolled back", head.seq)
+                });
+            problems.extend(broken.map_or_else(|| cut.collect(), |broken| vec![broken.to_string()]));
+            Ok::<_, Error>(AuditReport { entries: head.seq, head: head.hash.clone(), trailers, problems, unchecked })
+        })
+        .await
+    }
+
+    async fn trailers(&self) -> (Witnesses, Vec<String>) {
+        let mut lanes = self.supervisor.board().targets.clone();
+        lanes.extend(
+            self.known_repos().into_iter().filter_map(|(_, source, target)| Some(Lane { source, target: target? })),
+        );
+        let (hub, mut witnesses, mut unchecked) = (self.hub_id(), Witnesses::new(), Vec::new());
+        for Lane { source, target } in lanes {
+            let commits = async { self.site.repo(&source).await?.trailers(&target).await }.await;
+            let commits = commits.unwrap_or_else(|error| {
+                unchecked.push(self.site.redact(&format!("`{target}` of {source}: {error}")));
+                Vec::new()
+            });
+            for (commit, trailers) in commits {
+                let value = |name| trailers.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.as_str());
+                let named =
+                    value(AUDIT_TRAILER).filter(|_| value(HUB_TRAILER) == Some(&hub)).and_then(|v| v.split_once(':'));
+                if let Some((Ok(seq), hash)) = named.map(|(seq, hash)| (seq.parse(), hash)) {
+                    witnesses
+                        .entry(seq)
+                        .or_default()
+                        .push((hash.to_owned(), format!("commit {} on `{target}`", commit.short())));
+                }
+            }
+        }
+        (witnesses, unchecked)
+    }
+}

@@ -1,0 +1,168 @@
+//! A task's actor: it does what the task wants, reports the result, and asks again.
+
+mod measure;
+mod pause;
+mod review;
+mod turn;
+mod watch;
+mod work;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use metacore_core::command::{Command, Report};
+use metacore_core::{Fault, Hold, HoldKind, Rulebook, State, Task, Want};
+use metacore_sandbox::Env;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use pause::Pauses;
+pub(crate) use watch::Pulses;
+
+use crate::repo::Repo;
+use crate::supervisor::Following;
+use crate::{Engine, Error, Result};
+
+/// The waits before each further try of something that failed for a passing reason, such as the network.
+pub(crate) const BACKOFF: [Duration; 9] = {
+    const fn seconds(seconds: u64) -> Duration {
+        Duration::from_secs(seconds)
+    }
+    [
+        Duration::from_millis(200),
+        seconds(1),
+        seconds(2),
+        seconds(5),
+        seconds(15),
+        seconds(30),
+        seconds(60),
+        seconds(120),
+        seconds(300),
+    ]
+};
+
+/// One task as an effect found it, with what the effect needs.
+pub(crate) struct Errand {
+    pub engine: Engine,
+    pub task: Arc<Task>,
+    pub rulebook: Arc<Rulebook>,
+}
+
+/// A task keeps its place among the running agents while it walks its map.
+type Seat = Option<OwnedSemaphorePermit>;
+
+impl Engine {
+    pub(crate) fn errand(&self, task: Arc<Task>) -> Errand {
+        Errand { engine: self.clone(), rulebook: self.supervisor.rulebook(&task), task }
+    }
+
+    pub(crate) async fn act(self, mut following: Following) {
+        let mut seat = None;
+        while !self.shutdown.is_cancelled() {
+            let task = following.current();
+            seat.take_if(|_| !matches!(task.state(), State::Dispatched | State::InProgress));
+            let Some(want) = task.want() else {
+                if self.supervisor.dismiss(task.id) {
+                    return;
+                }
+                continue;
+            };
+            let has_moved_on = |now: &Task| (now.want(), now.attempt) != (Some(want), task.attempt);
+            let stop = self.shutdown.child_token();
+            let errand = self.errand(task.clone());
+            let supersede = async {
+                _ = following.until(has_moved_on).await;
+                stop.cancel();
+            };
+            tokio::join!(errand.run(want, &mut seat, &stop), supersede);
+        }
+    }
+
+    /// Gives the core a result. While the store cannot be written the result is kept, and nothing acts on it.
+    pub(crate) async fn tell(&self, command: Command) -> Result<Option<Arc<Task>>> {
+        loop {
+            match self.decide(command.clone()).await {
+                Err(error) if error.fault == Fault::Unavailable => {
+                    tracing::warn!("a result cannot be stored yet: {error}");
+                    self.sleep(BACKOFF[1]).await?;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+}
+
+impl Errand {
+    async fn run(&self, want: Want, seat: &mut Seat, stop: &CancellationToken) {
+        // Boxed, so that an actor that only waits stays small.
+        let done = match want {
+            // These end in their own time: processes must be gone and work saved before anything else happens.
+            Want::Turn => Box::pin(self.turn(seat, stop)).await,
+            Want::SaveWork(dispatch) => Box::pin(self.save_work(dispatch)).await,
+            Want::Offer => Box::pin(self.offer()).await,
+            Want::Watch => stop.run_until_cancelled(self.watch_outside_turn()).await.unwrap_or(Ok(())),
+            _ => stop.run_until_cancelled(Box::pin(self.find_out(want, seat))).await.unwrap_or(Ok(())),
+        };
+        if let Err(error) = done
+            && !error.is_superseded()
+            && !stop.is_cancelled()
+        {
+            _ = self.hold(HoldKind::GateError, &error.in_full()).await;
+        }
+    }
+
+    async fn find_out(&self, want: Want, seat: &mut Seat) -> Result<()> {
+        let report = match want {
+            Want::Dependencies => self.dependencies().await?,
+            Want::Start => self.start(seat).await?,
+            Want::Carry => self.carry().await?,
+            Want::Land => self.land().await?,
+            Want::Measure => self.measure_patch().await?,
+            Want::Review => self.review().await?,
+            Want::WatchCheckout => self.watch_checkout().await?,
+            Want::Turn | Want::SaveWork(_) | Want::Offer | Want::Watch => return Ok(()),
+        };
+        self.report(report).await.map(drop)
+    }
+
+    /// Returns the task as the report left it.
+    pub async fn report(&self, report: Report) -> Result<Arc<Task>> {
+        let task = self.engine.tell(Command::Report((&*self.task).into(), report)).await?;
+        Ok(task.unwrap_or_else(|| self.task.clone()))
+    }
+
+    pub async fn hold(&self, kind: HoldKind, cause: &str) -> Result<()> {
+        self.report(Report::Trouble(Hold::new(kind, self.engine.site.redact(cause)))).await.map(drop)
+    }
+
+    pub async fn repo(&self) -> Result<Arc<dyn Repo>> {
+        self.persist(|| self.engine.site.repo(&self.task.spec.lane.source)).await
+    }
+
+    pub fn toolchain(&self) -> Result<Arc<Env>> {
+        self.engine.site.toolchains.get(self.task.spec.toolchain.as_ref())
+    }
+
+    pub fn waiting(&self, what: impl Into<Arc<str>>) -> crate::supervisor::Waiting<'_> {
+        self.engine.supervisor.waiting([self.task.id], what)
+    }
+
+    /// Tries again, a bounded number of times, after a failure that may pass.
+    async fn persist<T, F: Future<Output = Result<T>>>(&self, attempt: impl Fn() -> F) -> Result<T> {
+        for wait in BACKOFF {
+            match attempt().await {
+                Err(error @ Error { fault: Fault::Unavailable, .. }) => {
+                    let _waiting = self.waiting(self.engine.site.redact(&format!("another try after: {error}")));
+                    self.engine.sleep(wait).await?;
+                }
+                result => return result,
+            }
+        }
+        attempt().await
+    }
+
+    async fn tip(&self) -> Result<metacore_contracts::CommitId> {
+        let repo = self.repo().await?;
+        self.persist(|| repo.tip(&self.task.spec.lane.target)).await
+    }
+}

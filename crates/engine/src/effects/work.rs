@@ -1,0 +1,97 @@
+//! Keeping a task's work safe, and on the right base.
+
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use metacore_contracts::DispatchId;
+use metacore_core::command::Report;
+use metacore_core::task::Offer;
+use metacore_core::{Refusal, State};
+
+use super::Errand;
+use crate::{Error, Result};
+
+const FIRST_LOOK: Duration = Duration::from_millis(200);
+const LONGEST_LOOK: Duration = Duration::from_secs(3);
+
+impl Errand {
+    pub(super) async fn dependencies(&self) -> Result<Report> {
+        // The first that ends unmerged decides, without waiting for the others.
+        let merged = async |id| match self.engine.follow(id).map_err(Err)?.until(|task| task.state().has_ended()).await
+        {
+            Ok(task) if task.state() == State::Merged => Ok(()),
+            ended => Err(ended.map(|task| task.id)),
+        };
+        let unmerged = try_join_all(self.task.spec.after.iter().copied().map(merged)).await.err().transpose()?;
+        Ok(Report::DependenciesEnded { tip: self.tip().await?, unmerged: unmerged.into_iter().collect() })
+    }
+
+    pub(super) async fn save_work(&self, dispatch: DispatchId) -> Result<()> {
+        let save = async { self.repo().await?.snapshot(dispatch, self.task.base, &self.rulebook.rules).await };
+        let (report, is_done_with) = match save.await {
+            Ok(Some(snapshot)) => (Report::WorkSaved { dispatch, snapshot }, true),
+            Ok(None) => (Report::WorkNotSaved { dispatch, cause: "its workspace is gone".into(), gone: true }, true),
+            Err(_) if self.engine.shutdown.is_cancelled() => return Err(Error::stopping()),
+            Err(error) => {
+                let cause = format!("{}. Its workspace is kept", self.engine.site.redact(&error.in_full()));
+                (Report::WorkNotSaved { dispatch, cause, gone: false }, false)
+            }
+        };
+        self.report(report).await?;
+        if is_done_with && let Err(error) = self.repo().await?.take_back(dispatch).await {
+            tracing::warn!(%dispatch, "a workspace could not be returned to its pool: {error}");
+        }
+        Ok(())
+    }
+
+    pub(super) async fn carry(&self) -> Result<Report> {
+        let (repo, tip) = (self.repo().await?, self.tip().await?);
+        let (mut work, mut found) = (None, None);
+        if let Some(snapshot) = self.task.snapshot {
+            work = Some(repo.carry(snapshot, tip).await?);
+        }
+        // Otherwise what has merged meanwhile would look like this node's own edits.
+        if let Some(snapshot) = self.task.dispatch().and_then(|dispatch| dispatch.found) {
+            found = Some(repo.carry(snapshot, tip).await?.snapshot);
+        }
+        Ok(Report::Carried { tip, work, found })
+    }
+
+    pub(super) async fn offer(&self) -> Result<()> {
+        let work = self.task.snapshot.ok_or(Refusal::Superseded)?;
+        let write = async {
+            let repo = self.engine.site.repo(&self.task.spec.lane.source).await?;
+            let message = format!("{}\n\nUnmerged work of task {}.\n", self.task.title(), self.task.id);
+            let spare = format!("metacore/{}-{}", self.task.id, &self.engine.hub_id()[..6]);
+            for branch in [&self.task.spec.branch, &spare] {
+                if repo.offer(branch, work, &message).await? {
+                    return Ok(branch.clone());
+                }
+            }
+            Err(Error::invalid(format!("the branches `{}` and `{spare}` are in use", self.task.spec.branch)))
+        };
+        let branch = write.await.map_err(|error| self.engine.site.redact(&error.in_full()));
+        self.report(Report::Offered(Offer { commit: work.commit, branch })).await.map(drop)
+    }
+
+    /// Returns once nothing of the user's is in the way. Whatever else is wrong, the queue finds and reports.
+    pub(super) async fn watch_checkout(&self) -> Result<Report> {
+        let (mut wait, mut carried) = (FIRST_LOOK, None);
+        let (work, target) = (self.task.snapshot.ok_or(Refusal::Superseded)?, &self.task.spec.lane.target);
+        loop {
+            self.engine.sleep(wait).await?;
+            wait = LONGEST_LOOK.min(wait.mul_f32(1.2));
+            let is_blocked = async {
+                let (repo, tip) = (self.repo().await?, self.tip().await?);
+                let on_tip = match carried.filter(|known: &metacore_core::task::Snapshot| known.base == tip) {
+                    Some(known) => known,
+                    None => *carried.insert(repo.carry(work, tip).await?.snapshot),
+                };
+                Ok::<_, Error>(repo.obstacles(target, tip, on_tip.commit).await?.is_some())
+            };
+            if !is_blocked.await.unwrap_or(false) {
+                return Ok(Report::CheckoutClear);
+            }
+        }
+    }
+}

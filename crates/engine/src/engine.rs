@@ -1,0 +1,190 @@
+//! Starting and stopping the engine, and the thread that runs its ledger.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use metacore_arbiters::Arbiter;
+use metacore_contracts::settings::Settings;
+use metacore_core::command::Command;
+use metacore_core::{Action, Caller, Task};
+use metacore_store::Store;
+use metacore_workers::Worker;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::effects::{Pauses, Pulses};
+use crate::ledger::{Job, Ledger, Outcome};
+use crate::repo::Repo;
+use crate::site::Site;
+use crate::supervisor::Supervisor;
+use crate::{Error, Home, Result, Secret};
+
+/// The most commands in one transaction.
+const MAX_GROUP: usize = 1024;
+
+pub enum SettingsSource {
+    /// `config.toml` in the home, read again when it changes.
+    File,
+    Fixed(Box<Settings>),
+}
+
+pub struct Options {
+    /// It must exist.
+    pub home: Home,
+    pub store: Arc<dyn Store>,
+    pub settings: SettingsSource,
+    /// The `metacore` program, which confines processes and which agents call.
+    pub program: PathBuf,
+    /// Where agents reach the hub.
+    pub url: String,
+    /// By name, beside those of the settings.
+    pub repos: BTreeMap<String, Arc<dyn Repo>>,
+    pub workers: BTreeMap<String, Arc<dyn Worker>>,
+    /// In place of the settings' arbiter.
+    pub arbiter: Option<Arc<dyn Arbiter>>,
+}
+
+/// A running engine. Clones share it. It runs until `stop`.
+#[derive(Clone)]
+pub struct Engine(Arc<Parts>);
+
+pub struct Parts {
+    pub(crate) home: Home,
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) secret: Secret,
+    pub(crate) site: Site,
+    pub(crate) supervisor: Supervisor,
+    pub(crate) pulses: Pulses,
+    pub(crate) pauses: Pauses,
+    pub(crate) shutdown: CancellationToken,
+    work: TaskTracker,
+    runtime: tokio::runtime::Handle,
+    writer: mpsc::Sender<ToWriter>,
+}
+
+enum ToWriter {
+    Decide(Job, oneshot::Sender<Outcome>),
+    Stop(oneshot::Sender<()>),
+}
+
+impl Deref for Engine {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+impl Engine {
+    /// Starts the engine, and with it whatever the stored tasks were waiting for.
+    pub async fn start(options: Options) -> Result<Self> {
+        let (home, store) = (options.home.clone(), options.store.clone());
+        let site = Site::open(options)?;
+        let ended = site.sandbox.end_leftovers().await;
+        if ended > 0 {
+            tracing::warn!(ended, "ended processes that the last daemon left running");
+        }
+        let ledger = Ledger::load(store.clone())?;
+        let (writer, jobs) = mpsc::channel();
+        let engine = Self(Arc::new(Parts {
+            secret: Secret::read_or_create(&home)?,
+            home,
+            store,
+            site,
+            supervisor: Supervisor::default(),
+            pulses: Pulses::default(),
+            pauses: Pauses::default(),
+            shutdown: CancellationToken::new(),
+            work: TaskTracker::new(),
+            runtime: tokio::runtime::Handle::current(),
+            writer,
+        }));
+        engine.publish(&ledger, &ledger.hub.tasks.values().cloned().collect::<Vec<_>>());
+        engine.spawn(engine.clone().notify(ledger.head.seq));
+        let writing = engine.clone();
+        std::thread::Builder::new().name("ledger".into()).spawn(move || writing.write(ledger, &jobs))?;
+        Ok(engine)
+    }
+
+    /// Stops every worker and gate, lets a merge that has begun finish, and closes the ledger.
+    /// Turns that were running go on at the next start.
+    pub async fn stop(&self) {
+        self.shutdown.cancel();
+        self.work.close();
+        self.work.wait().await;
+        let (done, stopped) = oneshot::channel();
+        if self.writer.send(ToWriter::Stop(done)).is_ok() {
+            _ = stopped.await;
+        }
+    }
+
+    /// Asks whoever owns the engine to `stop` it.
+    pub fn begin_stopping(&self, caller: Caller) -> Result<()> {
+        caller.may(Action::Operate)?;
+        self.shutdown.cancel();
+        Ok(())
+    }
+
+    pub async fn stopping(&self) {
+        self.shutdown.cancelled().await;
+    }
+
+    pub fn hub_id(&self) -> String {
+        self.secret.hub_id()
+    }
+
+    pub(crate) fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> tokio::task::JoinHandle<T> {
+        self.work.spawn_on(work, &self.runtime)
+    }
+
+    /// Sleeps, unless the engine stops first.
+    pub(crate) async fn sleep(&self, length: Duration) -> Result<()> {
+        self.shutdown.run_until_cancelled(tokio::time::sleep(length)).await.ok_or_else(Error::stopping)
+    }
+
+    /// Returns once the command is refused, or durable and published.
+    pub(crate) async fn decide(&self, command: Command) -> Result<Option<Arc<Task>>> {
+        self.run(Job { command, key: None }).await
+    }
+
+    pub(crate) async fn run(&self, job: Job) -> Outcome {
+        let (reply, outcome) = oneshot::channel();
+        self.writer.send(ToWriter::Decide(job, reply)).map_err(|_| Error::stopping())?;
+        outcome.await.map_err(|_| Error::stopping())?
+    }
+
+    fn write(self, mut ledger: Ledger, inbox: &mpsc::Receiver<ToWriter>) {
+        // If this thread dies, a hub that cannot write must not look alive.
+        let _stop_the_rest = self.shutdown.clone().drop_guard();
+        let mut stop = None;
+        while stop.is_none()
+            && let Ok(first) = inbox.recv()
+        {
+            let (mut jobs, mut replies) = (Vec::new(), Vec::new());
+            // Whatever arrived during the last commit shares the next one.
+            for message in [first].into_iter().chain(inbox.try_iter()).take(MAX_GROUP) {
+                match message {
+                    ToWriter::Decide(job, reply) => {
+                        jobs.push(job);
+                        replies.push(reply);
+                    }
+                    ToWriter::Stop(done) => stop = Some(done),
+                }
+            }
+            let committed = ledger.commit(&jobs, &self.site.context(crate::now()));
+            self.publish(&ledger, &committed.changed);
+            for (reply, outcome) in replies.into_iter().zip(committed.outcomes) {
+                _ = reply.send(outcome);
+            }
+        }
+        drop((ledger, self));
+        stop.map(|done| done.send(()));
+    }
+}

@@ -1,0 +1,205 @@
+//! Reading the hub. Everything that is shown is durable, but for what a task is waiting for.
+
+use std::io::{Read, Seek, SeekFrom};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::stream::{self, Stream, StreamExt};
+use metacore_contracts::TaskId;
+use metacore_core::view::TaskView;
+use metacore_core::{Action, Caller, Fault, Task};
+use metacore_store::{Page, Row};
+
+use crate::api::{
+    Line, LineKind, ListQuery, LogPage, LogQuery, MAX_PAGE, QueueEntry, QueueView, RepoQuery, RepoView, Status,
+};
+use crate::supervisor::Following;
+use crate::{Engine, Error, Result, blocking, ledger};
+
+const DEFAULT_PAGE: usize = 100;
+const MAX_DIFF_BYTES: usize = 64 << 20;
+const LOG_PAGE_BYTES: usize = 256 << 10;
+/// What a task waits for is not logged, so a watcher looks at it this often.
+const NOTE_INTERVAL: Duration = Duration::from_millis(400);
+
+impl Engine {
+    fn note(&self, task: &Task) -> Option<String> {
+        let is_paused =
+            task.queued().is_some_and(|queued| queued.intent.is_none()) && self.supervisor.board.borrow().queue_paused;
+        if is_paused { Some("the merge queue, which is paused".into()) } else { self.supervisor.note(task.id) }
+    }
+
+    pub fn view(&self, task: &Task) -> TaskView {
+        task.view(self.note(task))
+    }
+
+    pub fn show(&self, caller: Caller, id: TaskId) -> Result<TaskView> {
+        Ok(self.view(&*self.task_for(caller, Action::Read, id)?))
+    }
+
+    pub async fn list(&self, caller: Caller, query: ListQuery) -> Result<Vec<TaskView>> {
+        caller.may(Action::Browse)?;
+        let page = Page {
+            state: query.state.map(|state| state.name()),
+            live_only: query.state.is_some_and(|state| !state.has_ended()),
+            before: query.before.map(|task| task.0),
+            limit: query.limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE),
+        };
+        let engine = self.clone();
+        blocking(move || {
+            let mut rows = engine.store.tasks(&page)?;
+            rows.reverse();
+            Ok::<_, Error>(ledger::readable(rows).map(|task| task.summary(engine.note(&task))).collect())
+        })
+        .await
+    }
+
+    /// The task once `holds` is true of it.
+    pub async fn wait_until(&self, id: TaskId, holds: impl Fn(&Task) -> bool) -> Result<Arc<Task>> {
+        self.follow(id)?.until(holds).await
+    }
+
+    /// Each task as it is now and after its changes, until it has ended or is held, or the hub stops.
+    /// Changes that come close together may show as one.
+    pub fn watch(&self, caller: Caller, ids: &[TaskId]) -> Result<impl Stream<Item = TaskView> + use<>> {
+        let mut streams = Vec::new();
+        for id in ids {
+            self.task_for(caller, Action::Read, *id)?;
+            let start = Some((self.clone(), self.follow(*id)?, None));
+            streams.push(Box::pin(stream::unfold(start, async |state| {
+                let (engine, mut following, shown) = state?;
+                let (task, note) = engine.next_sight(&mut following, shown).await;
+                let view = task.view(note.clone());
+                Some((view, (!task.is_settled()).then_some((engine, following, Some((task, note))))))
+            })));
+        }
+        Ok(stream::select_all(streams).take_until(self.shutdown.clone().cancelled_owned()))
+    }
+
+    async fn next_sight(&self, following: &mut Following, shown: Option<Sight>) -> Sight {
+        loop {
+            let task = following.current();
+            let note = self.note(&task);
+            // A task that has come to rest is shown once its work is saved, so that whoever waits finds it.
+            let is_tidying = task.state().is_at_rest() && !task.is_settled();
+            if !is_tidying && shown.as_ref().is_none_or(|shown| !Arc::ptr_eq(&shown.0, &task) || shown.1 != note) {
+                return (task, note);
+            }
+            _ = tokio::time::timeout(NOTE_INTERVAL, following.changed()).await;
+        }
+    }
+
+    /// The log's rows after `seq`, and with `follow` those still to come.
+    pub fn rows(&self, caller: Caller, seq: u64, follow: bool) -> Result<impl Stream<Item = Result<Vec<Row>>> + use<>> {
+        caller.may(Action::Browse)?;
+        let pages = stream::try_unfold((self.clone(), seq), move |(engine, seq)| async move {
+            if follow {
+                _ = engine.supervisor.head.subscribe().wait_for(|head| head.seq > seq).await;
+            }
+            let rows = engine.rows_after(seq).await?;
+            Ok(rows.last().map(|last| last.seq).map(|seq| (rows, (engine, seq))))
+        });
+        let shutdown = self.shutdown.clone();
+        Ok(pages
+            .take_until(async move { if follow { shutdown.cancelled().await } else { std::future::pending().await } }))
+    }
+
+    pub(crate) async fn rows_after(&self, seq: u64) -> Result<Vec<Row>> {
+        let store = self.store.clone();
+        blocking(move || {
+            let (mut rows, mut bytes) = (Vec::new(), 0);
+            let mut take = |seq, entry: &str, hash: &str| {
+                rows.push(Row { seq, entry: entry.to_owned(), hash: hash.to_owned() });
+                bytes += entry.len();
+                bytes < LOG_PAGE_BYTES
+            };
+            store.scan(seq, &mut take).map(|()| rows)
+        })
+        .await
+    }
+
+    /// The task's newest snapshot against its base.
+    pub async fn diff(&self, caller: Caller, id: TaskId) -> Result<Vec<u8>> {
+        let task = self.task_for(caller, Action::Read, id)?;
+        let none = || {
+            Error::new(Fault::Conflict, format!("task {id} has no snapshot yet")).hint("one is taken when a turn ends")
+        };
+        let work = task.snapshot.ok_or_else(none)?;
+        let (diff, _) = self.site.repo(&task.spec.lane.source).await?.diff(work, MAX_DIFF_BYTES).await?;
+        let too_large = || Error::new(Fault::TooLarge, format!("the diff is larger than {} MiB", MAX_DIFF_BYTES >> 20));
+        if diff.len() < MAX_DIFF_BYTES { Ok(diff) } else { Err(too_large().hint("look at the task's branch with git")) }
+    }
+
+    /// An arbiter may not read transcripts: the author's story must not sway it.
+    pub async fn logs(&self, caller: Caller, id: TaskId, query: LogQuery) -> Result<LogPage> {
+        let settled = self.task_for(caller, Action::Drive, id)?.is_settled();
+        let (transcript, gates) = (self.home.transcript(id), self.home.gate_log(id));
+        let read = move || {
+            if query.gates {
+                read_text(&gates, query.cursor)
+            } else {
+                metacore_workers::read_transcript(&transcript, query.cursor)
+            }
+        };
+        let (lines, cursor) = blocking(move || match read() {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok((Vec::new(), query.cursor)),
+            read => read,
+        })
+        .await?;
+        Ok(LogPage { lines, cursor, settled })
+    }
+
+    pub fn queue(&self, caller: Caller) -> Result<QueueView> {
+        caller.may(Action::Browse)?;
+        let (now, mut entries) = (crate::now(), Vec::new());
+        for (lane, queue) in self.supervisor.queues() {
+            entries.extend((1..).zip(queue.values()).map(|(place, task)| QueueEntry {
+                id: task.id,
+                repo: task.spec.repo.clone(),
+                target: lane.target.clone(),
+                place,
+                age_seconds: task.queued().map_or(0, |queued| now.since(queued.since).as_secs()),
+                state: task.summary(self.note(task)).waiting.unwrap_or_default(),
+                title: task.title(),
+            }));
+        }
+        Ok(QueueView { paused: self.supervisor.board().queue_paused, entries })
+    }
+
+    pub async fn repo(&self, caller: Caller, query: RepoQuery) -> Result<RepoView> {
+        caller.may(Action::Browse)?;
+        let found = self.find_repo(caller, &query.repo, query.target.as_deref()).await?;
+        let (tip, rulebook) = self.rules_now(&found.lane).await?;
+        let detected = self.site.repo(&found.lane.source).await?.detected(tip).await?;
+        Ok(RepoView { name: found.name, target: found.lane.target, tip, rulebook, detected })
+    }
+
+    pub fn status(&self, caller: Caller) -> Result<Status> {
+        caller.may(Action::Browse)?;
+        let board = self.supervisor.board();
+        let today = board.spend.today(crate::now());
+        Ok(Status {
+            url: self.site.url.clone(),
+            pid: std::process::id(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            home: self.home.root().to_owned(),
+            log_entries: self.supervisor.head.borrow().seq,
+            queue_paused: board.queue_paused,
+            today_cost_usd: today.cost_usd,
+            today_tokens: today.tokens(),
+        })
+    }
+}
+
+/// A task, and what it waited for.
+type Sight = (Arc<Task>, Option<String>);
+
+/// A page of a plain text file, as one line of output.
+fn read_text(path: &std::path::Path, cursor: u64) -> std::io::Result<(Vec<Line>, u64)> {
+    let (mut file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
+    file.seek(SeekFrom::Start(cursor))?;
+    file.take(LOG_PAGE_BYTES as u64).read_to_end(&mut bytes)?;
+    bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').map_or(bytes.len(), |last| last + 1));
+    let line = (!bytes.is_empty()).then(|| Line::now(LineKind::Output, String::from_utf8_lossy(&bytes)));
+    Ok((line.into_iter().collect(), cursor + bytes.len() as u64))
+}

@@ -1,0 +1,256 @@
+//! The operator's machine: its settings, and the repos, workers and arbiter that they name.
+
+use std::collections::{BTreeMap, HashMap};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use metacore_arbiters::{Arbiter, ModelArbiter};
+use metacore_contracts::document::Problem;
+use metacore_contracts::settings::{ArbiterKind, EXTERNAL, RepoSettings, Settings, WorkerSettings};
+use metacore_contracts::{Timestamp, text};
+use metacore_core::command::{Context, Reviewer};
+use metacore_sandbox::{Env, Redactor, Sandbox};
+use metacore_workers::Worker;
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::{OnceCell, Semaphore};
+
+use crate::repo::{GitRepo, Repo};
+use crate::toolchains::Toolchains;
+use crate::{Error, Home, Options, Result, SettingsSource};
+
+pub(crate) fn environment() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+}
+
+pub(crate) struct Site {
+    pub home: Home,
+    pub program: PathBuf,
+    pub url: String,
+    pub sandbox: Arc<Sandbox>,
+    pub toolchains: Toolchains,
+    pub agent_slots: Arc<Semaphore>,
+    pub gate_slots: Arc<Semaphore>,
+    /// Changes whenever the settings are read again.
+    pub reloaded: tokio::sync::watch::Sender<()>,
+    loaded: RwLock<Loaded>,
+    /// The settings that the engine started with, unless they are fixed.
+    first_read: Option<Arc<Settings>>,
+    repos: Mutex<HashMap<String, Arc<OnceCell<Arc<dyn Repo>>>>>,
+    embedded_repos: BTreeMap<String, Arc<dyn Repo>>,
+    embedded_workers: BTreeMap<String, Arc<dyn Worker>>,
+    embedded_arbiter: Option<Arc<dyn Arbiter>>,
+}
+
+#[derive(Clone)]
+struct Loaded {
+    settings: Arc<Settings>,
+    redactor: Redactor,
+    stamp: Stamp,
+}
+
+/// Changes whenever the file does.
+type Stamp = Option<(u64, u64, i64, i64)>;
+
+fn stamp(file: &Path) -> Stamp {
+    file.metadata().ok().map(|found| (found.ino(), found.len(), found.ctime(), found.ctime_nsec()))
+}
+
+impl Home {
+    /// The operator's settings. With no file, the defaults.
+    pub fn settings(&self) -> Result<Settings> {
+        let file = self.config().display().to_string();
+        let bytes = match std::fs::read(self.config()) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
+            read => read.map_err(|error| Error::invalid(format!("cannot read {file}: {error}")))?,
+        };
+        let mut settings = Settings::read(&file, Problem::text(&file, &bytes)?)?;
+        for repo in settings.repos.values_mut() {
+            repo.source = crate::repo::identify(&repo.source).unwrap_or_else(|_| repo.source.clone());
+        }
+        Ok(settings)
+    }
+}
+
+impl Loaded {
+    fn new(settings: Settings, stamp: Stamp) -> Self {
+        let named = settings.workers.values().flat_map(|worker| &worker.env);
+        let named = named.chain(&settings.arbiter.api_key_env).chain(&settings.notify.secret_env);
+        let secrets =
+            named.filter_map(|name| std::env::var(name).ok()).chain(metacore_sandbox::secrets_in(environment()));
+        Self { redactor: Redactor::new(secrets), settings: settings.into(), stamp }
+    }
+}
+
+impl Site {
+    pub fn open(options: Options) -> Result<Self> {
+        let Options { home, settings, program, url, repos, workers, arbiter, store: _ } = options;
+        let is_file = matches!(settings, SettingsSource::File);
+        let loaded = match (stamp(&home.config()), settings) {
+            (stamp, SettingsSource::File) => Loaded::new(home.settings()?, stamp),
+            (_, SettingsSource::Fixed(settings)) => Loaded::new(*settings, None),
+        };
+        let settings = loaded.settings.clone();
+        let sandbox = Sandbox::new(metacore_sandbox::Options {
+            shim: program.clone(),
+            enabled: settings.sandbox.enabled,
+            hub_home: home.root().to_owned(),
+            user_home: std::env::home_dir(),
+            read: settings.sandbox.read.clone(),
+            write: settings.sandbox.write.clone(),
+            records: home.processes(),
+        });
+        Ok(Self {
+            toolchains: Toolchains::new(home.clone()),
+            agent_slots: Semaphore::new(settings.limits.agents).into(),
+            gate_slots: Semaphore::new(settings.limits.gates).into(),
+            sandbox: sandbox.into(),
+            reloaded: Default::default(),
+            loaded: loaded.into(),
+            first_read: is_file.then_some(settings),
+            repos: Mutex::default(),
+            embedded_repos: repos,
+            embedded_workers: workers,
+            embedded_arbiter: arbiter,
+            home,
+            program,
+            url,
+        })
+    }
+
+    /// The last settings that could be read.
+    pub fn settings(&self) -> Arc<Settings> {
+        self.loaded.read().settings.clone()
+    }
+
+    /// The settings as the file has them now. New work does not start on settings that the operator has replaced.
+    pub fn refresh(&self) -> Result<Arc<Settings>> {
+        let Some(first) = &self.first_read else { return Ok(self.settings()) };
+        let stamp = stamp(&self.home.config());
+        if stamp != self.loaded.read().stamp {
+            let settings = self.home.settings()?;
+            if let Some(key) = self.needs_a_restart(first, &settings) {
+                let changed = format!("`{key}` in {} has changed since the hub started", self.home.config().display());
+                return Err(Error::new(metacore_core::Fault::Conflict, changed)
+                    .hint("run `metacore stop`, then this again; running turns go on by themselves"));
+            }
+            *self.loaded.write() = Loaded::new(settings, stamp);
+            self.reloaded.send_replace(());
+        }
+        Ok(self.settings())
+    }
+
+    fn needs_a_restart(&self, old: &Settings, new: &Settings) -> Option<&'static str> {
+        let last = self.settings();
+        let checkouts = |settings: &Settings, source: &str| {
+            let repo = repo_settings(settings, source).cloned().unwrap_or_default();
+            (crate::repo::merge_mode(source, repo.merge), repo.copy)
+        };
+        let repo_differs = self.repos.lock().keys().any(|source| checkouts(&last, source) != checkouts(new, source));
+        let differences = [
+            (old.listen != new.listen, "listen"),
+            (old.sandbox != new.sandbox, "sandbox"),
+            (old.limits.agents != new.limits.agents, "limits.agents"),
+            (old.limits.gates != new.limits.gates, "limits.gates"),
+            (repo_differs, "a repo's merge or copy"),
+        ];
+        differences.into_iter().find(|(differs, _)| *differs).map(|(_, key)| key)
+    }
+
+    pub fn redactor(&self) -> Redactor {
+        self.loaded.read().redactor.clone()
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        self.loaded.read().redactor.redact(text).into_owned()
+    }
+
+    pub fn context(&self, now: Timestamp) -> Context {
+        let settings = self.settings();
+        let reviewer = match settings.arbiter.kind {
+            _ if self.embedded_arbiter.is_some() => Reviewer::Model,
+            ArbiterKind::Rules => Reviewer::Rules,
+            ArbiterKind::External => Reviewer::External,
+            ArbiterKind::Gemini | ArbiterKind::Anthropic | ArbiterKind::Openai | ArbiterKind::Agent => Reviewer::Model,
+        };
+        Context {
+            now,
+            reviewer,
+            daily_cost_usd: settings.limits.daily_cost_usd,
+            daily_tokens: settings.limits.daily_tokens,
+        }
+    }
+
+    pub fn embeds_repo(&self, name: &str) -> bool {
+        self.embedded_repos.contains_key(name)
+    }
+
+    /// The repo at `source`. The hub makes its own copy the first time.
+    pub async fn repo(&self, source: &str) -> Result<Arc<dyn Repo>> {
+        if let Some(repo) = self.embedded_repos.get(source) {
+            return Ok(repo.clone());
+        }
+        let cell = self.repos.lock().entry(source.to_owned()).or_default().clone();
+        let open = async || Ok::<Arc<dyn Repo>, Error>(Arc::new(GitRepo::open(self, source).await?));
+        cell.get_or_try_init(open).await.cloned()
+    }
+
+    pub fn worker_settings(&self, name: &str) -> Result<WorkerSettings> {
+        let settings = self.settings();
+        settings.workers.get(name).cloned().or_else(|| metacore_workers::built_in(name)).ok_or_else(|| {
+            let own = settings.workers.keys().chain(self.embedded_workers.keys()).map(String::as_str);
+            let known = own.chain(metacore_workers::BUILT_IN).chain([EXTERNAL]);
+            Error::invalid(format!("there is no worker `{}`", text::clip(name, 80))).hint(text::suggest(name, known))
+        })
+    }
+
+    pub fn worker(&self, name: &str) -> Result<Arc<dyn Worker>> {
+        match self.embedded_workers.get(name) {
+            Some(worker) => Ok(worker.clone()),
+            None => Ok(metacore_workers::from_settings(&self.worker_settings(name)?, self.sandbox.clone())),
+        }
+    }
+
+    /// The worker for a task that names none: the only one that is configured, else the first agent program on `PATH`.
+    pub fn default_worker(&self, toolchain: &Env) -> Result<String> {
+        let settings = self.settings();
+        let own: Vec<&String> = settings.workers.keys().chain(self.embedded_workers.keys()).collect();
+        match (own.as_slice(), metacore_workers::installed(toolchain.get("PATH").map_or("", String::as_str)).first()) {
+            ([only], _) => Ok((*only).clone()),
+            (_, Some(installed)) => Ok((*installed).to_owned()),
+            ([], None) => Err(Error::invalid("no agent program is on PATH").hint(format!(
+                "install Claude Code, Codex or Gemini CLI, or add a [workers.NAME] to {}",
+                self.home.config().display()
+            ))),
+            (_, None) => Err(Error::invalid("several workers are configured")
+                .hint(format!("choose one with --worker: {}", text::list(own, 20)))),
+        }
+    }
+
+    pub fn arbiter(&self, toolchain: &Env) -> Result<Arc<dyn Arbiter>> {
+        match &self.embedded_arbiter {
+            Some(arbiter) => Ok(arbiter.clone()),
+            None => Ok(Arc::new(self.model(toolchain)?)),
+        }
+    }
+
+    /// The settings' model. Where they name none, the default agent program answers.
+    pub fn model(&self, toolchain: &Env) -> Result<ModelArbiter> {
+        let arbiter = &self.settings().arbiter;
+        if matches!(arbiter.kind, ArbiterKind::Gemini | ArbiterKind::Anthropic | ArbiterKind::Openai) {
+            return ModelArbiter::from_settings(arbiter, |name| std::env::var(name).ok()).map_err(Error::invalid);
+        }
+        let worker = self.worker(&arbiter.worker.clone().map_or_else(|| self.default_worker(toolchain), Ok)?)?;
+        Ok(ModelArbiter::through_agent(
+            worker,
+            arbiter.model.clone(),
+            self.home.scratch(),
+            toolchain.clone(),
+            self.program.clone(),
+        ))
+    }
+}
+
+pub(crate) fn repo_settings<'a>(settings: &'a Settings, source: &str) -> Option<&'a RepoSettings> {
+    settings.repos.values().find(|repo| repo.source == source)
+}

@@ -1,0 +1,327 @@
+//! The commands and their flags. These comments are the help, and the help is the reference.
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use metacore_contracts::messages::Role;
+use metacore_core::State;
+
+const AFTER_HELP: &str = "Start with `metacore demo`, then in your own repository:
+  metacore run \"Fix the retry bug\" --files src/client.py
+
+Exit status: 0 success (merged), 1 refused or failed, 2 usage, 3 held.";
+
+/// Runs coding agents, measures their work, and merges only what it has tested
+#[derive(Debug, Parser)]
+#[command(name = "metacore", version, after_help = AFTER_HELP)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print one JSON value on stdout
+    #[arg(long, global = true, display_order = 100)]
+    pub json: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Submit a task, and follow it until it is merged, ended or held
+    Run(Box<Run>),
+    /// List tasks, oldest first
+    List {
+        /// Only tasks in this state
+        #[arg(long, ignore_case = true, value_parser = states())]
+        state: Option<State>,
+        /// Show the newest N [default: 50, or 1000 with --json]
+        #[arg(long, value_name = "N", conflicts_with = "all")]
+        limit: Option<usize>,
+        /// Show every task
+        #[arg(long)]
+        all: bool,
+    },
+    /// Tell a task's story: what ran, what failed, and what to type next
+    Show { task: String },
+    /// Print what a task's agents said and did
+    Logs {
+        task: String,
+        /// Go on until the task is merged, ended or held
+        #[arg(short, long)]
+        follow: bool,
+        /// Print the gates' output instead
+        #[arg(long)]
+        gates: bool,
+    },
+    /// Print a task's work against its base
+    Diff { task: String },
+    /// Follow tasks until each is merged, ended or held
+    Wait {
+        #[arg(required = true)]
+        task: Vec<String>,
+    },
+    /// Let a held task merge
+    Approve {
+        task: String,
+        /// The patch that you looked at; a newer one is refused [default: the current one]
+        #[arg(long, value_name = "ID")]
+        commit: Option<String>,
+        /// A gate that failed, and may; each one must be named
+        #[arg(long, value_name = "GATE")]
+        waive: Vec<String>,
+        /// Why the gates are waived
+        #[arg(long)]
+        reason: Option<String>,
+    },
+    /// Send a held task back to its agent
+    Rework {
+        task: String,
+        instructions: String,
+        /// A new scope, in place of the old one
+        #[arg(long, value_name = "GLOB")]
+        files: Vec<String>,
+    },
+    /// Try a held task again, with the target's rules as they are now
+    Retry { task: String },
+    /// Stop a task; its work is kept as a branch
+    Cancel {
+        task: String,
+        #[arg(long)]
+        reason: Option<String>,
+    },
+    /// Undo a merged task, through the same gates
+    Revert {
+        task: String,
+        /// Print the new task and return at once
+        #[arg(long)]
+        detach: bool,
+    },
+    /// Show the merge queue, or pause or resume it
+    Queue { switch: Option<Switch> },
+
+    /// Land an external task's dispatch if it has a handoff, and get the pending one
+    Next { task: String },
+    /// Record a dispatch's handoff, as YAML or JSON on stdin
+    Handoff(OwnDispatch),
+    /// Run a dispatch's gates on its workspace as it is now
+    Gate {
+        #[command(flatten)]
+        dispatch: OwnDispatch,
+        /// Act as an agent program's stop hook: exit 2 while a gate is red, a few times at most
+        #[arg(long)]
+        hook: bool,
+    },
+    /// Move a task to another map
+    #[command(subcommand)]
+    Reroute(Reroute),
+    /// List, draw and check workflow maps
+    #[command(subcommand)]
+    Map(Map),
+
+    /// Watch the hub take four scripted tasks, in a throwaway repository
+    Demo,
+    /// Write .metacore/config.toml from what is detected, or copy a built-in for editing
+    Init {
+        /// Copy this built-in map to .metacore/maps/
+        #[arg(long, value_name = "NAME")]
+        map: Vec<String>,
+        /// Copy this built-in agent to .metacore/agents/
+        #[arg(long, value_name = "NAME")]
+        agent: Vec<String>,
+    },
+    /// Check git, the sandbox, the agents and this repository's test command
+    Doctor,
+    /// Register and list repositories
+    #[command(subcommand)]
+    Repo(Repo),
+    /// Create and revoke tokens
+    #[command(subcommand)]
+    Token(Token),
+    /// Send an event, as JSON on stdin
+    Event {
+        /// Sending it again with the same key changes nothing
+        #[arg(long, value_name = "KEY")]
+        idempotency_key: Option<String>,
+    },
+    /// List and replay refused input
+    #[command(subcommand)]
+    Dlq(Dlq),
+    /// Print a message's or a file's JSON Schema, or list their names
+    Schema { name: Option<String> },
+    /// Verify and export the hash-chained log
+    #[command(subcommand)]
+    Audit(Audit),
+    /// Remove checkouts that nothing uses; unmerged work always stays
+    Prune,
+    /// Run the daemon in the foreground; other commands start it when they need it
+    Serve {
+        /// Leave the terminal, and say on stdout whether the start worked
+        #[arg(long, hide = true)]
+        detached: bool,
+    },
+    /// Say whether the daemon runs, and where
+    Status,
+    /// Stop the daemon; running turns go on when it next starts
+    Stop,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Args)]
+pub struct Run {
+    /// What to do
+    #[arg(required_unless_present = "ticket")]
+    pub prompt: Option<String>,
+    /// A Markdown ticket, or `-` for stdin; a PROMPT is added to it
+    #[arg(long, value_name = "FILE")]
+    pub ticket: Option<PathBuf>,
+    /// A path, directory or glob that the change may touch; without any, a person must approve
+    #[arg(long, value_name = "GLOB")]
+    pub files: Vec<String>,
+    /// The workflow map [default: direct]
+    #[arg(long, value_name = "M")]
+    pub map: Option<String>,
+    /// The worker [default: the only one configured, else the first agent program on PATH]
+    #[arg(long, value_name = "W")]
+    pub worker: Option<String>,
+    /// Where the work is offered if it does not merge [default: metacore/ID-TITLE]
+    #[arg(long, value_name = "B")]
+    pub branch: Option<String>,
+    #[command(flatten)]
+    pub place: Place,
+    /// Wait for a person's approval before merging
+    #[arg(long)]
+    pub hitl: bool,
+    /// Start only once this task has merged
+    #[arg(long, value_name = "TASK")]
+    pub after: Vec<String>,
+    /// Existing tests that the change may edit
+    #[arg(long, value_name = "GLOB")]
+    pub changes_tests: Vec<String>,
+    /// Print the task and return at once
+    #[arg(long)]
+    pub detach: bool,
+}
+
+#[derive(Debug, Default, Args)]
+pub struct Place {
+    /// A registered repository [default: the one that you are in]
+    #[arg(long, value_name = "NAME")]
+    pub repo: Option<String>,
+    /// The branch to merge into [default: the one that is checked out]
+    #[arg(long, value_name = "B")]
+    pub target: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct OwnDispatch {
+    #[arg(env = "METACORE_DISPATCH", hide_env_values = true)]
+    pub dispatch: String,
+}
+
+#[derive(Debug, Args)]
+pub struct Why {
+    /// Where the task stands
+    #[arg(long, value_name = "S")]
+    pub situation: Option<String>,
+    /// Why its map does not fit
+    #[arg(long, value_name = "M")]
+    pub misfit: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Switch {
+    Pause,
+    Resume,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Reroute {
+    /// Ask the router to move a task that is held as needs-orchestrator
+    Request {
+        task: String,
+        #[command(flatten)]
+        why: Why,
+    },
+    /// As the router: store where the task should resume
+    Draft {
+        #[command(flatten)]
+        dispatch: OwnDispatch,
+        #[arg(long, value_name = "M")]
+        map: String,
+        /// One of the map's entries
+        #[arg(long, value_name = "N")]
+        node: String,
+        #[command(flatten)]
+        why: Why,
+    },
+    /// As the router: confirm that the dispatch has a draft
+    Check(OwnDispatch),
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Map {
+    /// List the built-in maps and the target's own
+    List(Place),
+    /// Draw a map
+    Show {
+        name: String,
+        /// Print it as a Mermaid flowchart
+        #[arg(long)]
+        mermaid: bool,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Validate a map file, with the agents and gates of the working tree
+    Check { file: PathBuf },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Repo {
+    /// Add a repository to the operator's config
+    Add {
+        name: String,
+        #[arg(value_name = "PATH|URL")]
+        source: String,
+    },
+    /// List the repositories in the operator's config
+    List,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Token {
+    /// Print a new token, once
+    Create {
+        #[arg(long, ignore_case = true, value_parser = roles())]
+        role: Role,
+        /// For a worker: the external task whose dispatch it is for
+        #[arg(long)]
+        task: Option<String>,
+    },
+    /// Revoke the token on stdin
+    Revoke,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Dlq {
+    /// List refused input with its causes, oldest first
+    List,
+    /// Send a letter again, with the role that it came with
+    Replay { id: String },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Audit {
+    /// Check the chain, and the entries that the targets' commits name; or the chain of an export
+    Verify { file: Option<PathBuf> },
+    /// Print the log as JSON Lines
+    Export,
+}
+
+fn states() -> impl TypedValueParser<Value = State> {
+    PossibleValuesParser::new(State::ALL.map(State::name))
+        .try_map(|name| serde_json::from_value(name.to_uppercase().into()))
+}
+
+fn roles() -> impl TypedValueParser<Value = Role> {
+    PossibleValuesParser::new(["operator", "orchestrator", "arbiter", "worker"])
+        .try_map(|name| serde_json::from_value(name.to_lowercase().into()))
+}

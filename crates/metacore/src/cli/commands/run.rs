@@ -1,0 +1,110 @@
+//! Submitting a task and following it.
+
+use metacore_contracts::TaskId;
+use metacore_contracts::document::Problem;
+use metacore_contracts::messages::NewTask;
+use metacore_core::ticket::Ticket;
+use metacore_core::view::TaskView;
+use metacore_engine::Result;
+use metacore_engine::api::{Accepted, RepoQuery};
+
+use super::task_id;
+use crate::cli::args::Run;
+use crate::cli::client::Client;
+use crate::cli::follow::Follower;
+use crate::cli::output::{Output, Text, note};
+use crate::cli::{Exit, here, render};
+
+const MAX_SLUG_WORDS: usize = 5;
+
+pub async fn run(options: Run, out: Output) -> Result<Exit> {
+    let detach = options.detach;
+    let mut task = new_task(options)?;
+    let is_unscoped = task.files.is_empty();
+    if is_unscoped {
+        (task.files, task.hitl) = (vec!["**".to_owned()], Some(true));
+    }
+    let client = Client::connect().await?;
+    // A shell's variables are an operator's to give.
+    if !client.is_operator() {
+        task.env.clear();
+    }
+    let accepted: Accepted = client.post(&["tasks"])?.json(&task).send().await?;
+    if is_unscoped {
+        note("with no --files the agent may change any path, so hitl is on: a person must approve the merge");
+    }
+    follow_one(&client, accepted.id, detach, out).await
+}
+
+fn new_task(options: Run) -> Result<NewTask> {
+    let RepoQuery { repo, target } = options.place.query()?;
+    let mut ticket = Ticket { prompt: String::new(), files: Vec::new(), map: None, checks: Vec::new() };
+    if let Some(path) = &options.ticket {
+        let file = path.display().to_string();
+        ticket = Ticket::read(&file, Problem::text(&file, &here::read_file(path)?)?)?;
+    }
+    let parts = [Some(ticket.prompt).filter(|text| !text.is_empty()), options.prompt];
+    let prompt = parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
+    let rebase = |paths| if options.place.repo.is_some() { paths } else { here::from_the_root(paths) };
+    Ok(NewTask {
+        repo,
+        target,
+        branch: options.branch.unwrap_or_else(|| default_branch(&prompt)),
+        prompt,
+        files: if options.files.is_empty() { ticket.files } else { rebase(options.files) },
+        map: options.map.or(ticket.map),
+        worker: options.worker,
+        hitl: options.hitl.then_some(true),
+        after: options.after.iter().map(|task| task_id(task)).collect::<Result<_>>()?,
+        require_tests: None,
+        changes_tests: rebase(options.changes_tests),
+        env: here::toolchain(),
+    })
+}
+
+pub fn default_branch(prompt: &str) -> String {
+    let title = metacore_core::task::title(prompt).to_lowercase();
+    let words = title.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    ["metacore/{id}"].into_iter().chain(words.take(MAX_SLUG_WORDS)).collect::<Vec<_>>().join("-")
+}
+
+pub async fn revert(task: &str, detach: bool, out: Output) -> Result<Exit> {
+    let client = Client::connect().await?;
+    let accepted: Accepted = client.post(&["tasks", task, "revert"])?.send().await?;
+    follow_one(&client, accepted.id, detach, out).await
+}
+
+async fn follow_one(client: &Client, id: TaskId, detach: bool, out: Output) -> Result<Exit> {
+    if detach {
+        let task: TaskView = client.get(&["tasks", &id.to_string()])?.send().await?;
+        return out
+            .print(&task, |task| Text::of(format_args!("{id} is {}. To follow it: metacore wait {id}", task.state)));
+    }
+    let Some(tasks) = Follower::narrating().follow(client, &[id]).await? else { return Ok(Exit::Interrupted) };
+    out.print(&tasks[0], story_after_news)?;
+    Ok(Exit::of([tasks[0].state]))
+}
+
+fn story_after_news(task: &TaskView) -> Text {
+    let mut text = Text::of("");
+    text.append(&render::task::story(task));
+    text
+}
+
+pub async fn wait(tasks: &[String], out: Output) -> Result<Exit> {
+    let ids: Vec<TaskId> = tasks.iter().map(|task| task_id(task)).collect::<Result<_>>()?;
+    let client = Client::connect().await?;
+    let Some(tasks) = Follower::narrating().follow(&client, &ids).await? else { return Ok(Exit::Interrupted) };
+    out.print(tasks.as_slice(), |tasks| match tasks {
+        [only] => story_after_news(only),
+        _ => {
+            let mut text = render::task::list(tasks);
+            tasks
+                .iter()
+                .filter(|task| task.hold.is_some())
+                .for_each(|task| _ = text.append(&render::task::outcome(task)));
+            text
+        }
+    })?;
+    Ok(Exit::of(tasks.iter().map(|task| task.state)))
+}

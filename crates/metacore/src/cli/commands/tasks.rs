@@ -1,0 +1,132 @@
+//! Looking at tasks, and moving held ones on.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use metacore_contracts::messages::{Decision, HumanDecision, Signal, TaskEvent};
+use metacore_core::State;
+use metacore_core::view::TaskView;
+use metacore_engine::Result;
+use metacore_engine::api::{Accepted, ListQuery, LogPage, LogQuery, MAX_PAGE, Rework};
+use serde_json::json;
+
+use super::{accepted, task_id};
+use crate::cli::client::Client;
+use crate::cli::follow::Follower;
+use crate::cli::output::{self, Output, Text, note};
+use crate::cli::{Exit, here, render};
+
+const LISTED: usize = 50;
+const LOG_POLL: Duration = Duration::from_millis(150);
+
+pub async fn list(state: Option<State>, limit: Option<usize>, out: Output) -> Result<Exit> {
+    let (client, wanted) = (Client::connect().await?, limit.unwrap_or(if out.json { MAX_PAGE } else { LISTED }));
+    let (mut pages, mut count, mut before) = (Vec::new(), 0, None);
+    while count < wanted {
+        let asked = (wanted - count).min(MAX_PAGE);
+        let page: Vec<TaskView> =
+            client.get(&["tasks"])?.query(&ListQuery { state, before, limit: Some(asked) }).send().await?;
+        let is_last = page.len() < asked;
+        (count, before) = (count + page.len(), page.first().map(|oldest| oldest.id));
+        pages.push(page);
+        if is_last {
+            break;
+        }
+    }
+    if limit.is_none() && count == wanted && before.is_some_and(|oldest| oldest.0 > 1) {
+        note(format_args!("these are the newest {wanted}; --all shows every task"));
+    }
+    out.print(pages.into_iter().rev().flatten().collect::<Vec<_>>().as_slice(), render::task::list)
+}
+
+pub async fn show(task: &str, out: Output) -> Result<Exit> {
+    out.print(&Client::connect().await?.get(&["tasks", task])?.send().await?, render::task::story)
+}
+
+pub async fn logs(task: &str, follow: bool, gates: bool, out: Output) -> Result<Exit> {
+    let (client, mut cursor, mut all) = (Client::connect().await?, 0, Vec::new());
+    loop {
+        let page: LogPage = client.get(&["tasks", task, "logs"])?.query(&LogQuery { cursor, gates }).send().await?;
+        if out.json {
+            all.extend(page.lines)
+        } else {
+            render::task::transcript(&page.lines).print()
+        }
+        if page.cursor == cursor && (page.settled || !follow) {
+            break;
+        } else if page.cursor == cursor {
+            tokio::time::sleep(LOG_POLL).await;
+        }
+        cursor = page.cursor;
+    }
+    if cursor == 0 {
+        note(if gates {
+            "no gate command has run for this task"
+        } else {
+            "no agent has run for this task; --gates shows the gates' output"
+        });
+    }
+    out.print(&all, |_| Text::default())
+}
+
+pub async fn diff(task: &str, out: Output) -> Result<Exit> {
+    let diff = Client::connect().await?.get(&["tasks", task, "diff"])?.stream().await?.whole().await?;
+    if !out.json && !std::io::stdout().is_terminal() {
+        output::raw(&diff);
+        return Ok(Exit::Success);
+    }
+    let diff = String::from_utf8_lossy(&diff);
+    out.print(&json!({"id": task, "diff": diff}), |_| render::task::diff(&diff))
+}
+
+pub async fn approve(
+    task: &str,
+    commit: Option<String>,
+    waive: Vec<String>,
+    reason: Option<String>,
+    out: Output,
+) -> Result<Exit> {
+    let (client, task_id) = (Client::connect().await?, task_id(task)?);
+    let commit = match commit {
+        None => client.get(&["tasks", task])?.send::<TaskView>().await?.commit.map(|commit| commit.to_string()),
+        named => named,
+    };
+    let decision = HumanDecision {
+        task_id,
+        decision: Decision::Approve,
+        instructions: None,
+        waive,
+        reason,
+        commit: commit.clone(),
+    };
+    let Accepted { id, state } = client.post(&["events"])?.json(&TaskEvent::HumanDecision(decision)).send().await?;
+    out.print(&json!({"id": id, "state": state, "commit": commit}), |_| {
+        Text::of(format_args!(
+            "Approved commit {} of {id}. To follow the merge: metacore wait {id}",
+            commit.as_deref().unwrap_or_default()
+        ))
+    })
+}
+
+pub async fn rework(task: &str, instructions: String, files: Vec<String>, out: Output) -> Result<Exit> {
+    let rework = Rework { instructions, files: here::from_the_root(files) };
+    out.print(&Client::connect().await?.post(&["tasks", task, "rework"])?.json(&rework).send().await?, accepted)
+}
+
+pub async fn retry(task: &str, out: Output) -> Result<Exit> {
+    let client = Client::connect().await?;
+    out.print(&client.post(&["tasks", task, "retry"])?.send().await?, accepted)
+}
+
+pub async fn cancel(task: &str, reason: Option<String>, out: Output) -> Result<Exit> {
+    let (client, task_id) = (Client::connect().await?, task_id(task)?);
+    let cancelled: Accepted =
+        client.post(&["events"])?.json(&TaskEvent::Cancel(Signal { task_id, reason })).send().await?;
+    // Once its processes are gone and its work is saved. A worker's token has ended with the task, and sees no more.
+    let settled =
+        Follower::default().follow(&client, &[task_id]).await.ok().flatten().and_then(|mut tasks| tasks.pop());
+    let kept = settled
+        .and_then(|task| task.offered)
+        .map_or(String::new(), |branch| format!(" Its work is on the branch {branch}."));
+    out.print(&cancelled, |task| Text::of(format_args!("{} is {}.{kept}", task.id, task.state)))
+}

@@ -1,0 +1,242 @@
+//! The daemon's life: one to a home, started on demand, and found again.
+
+use std::fs::{File, OpenOptions};
+use std::io::{BufRead, BufReader, Write};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::serve::ListenerExt;
+use metacore_contracts::settings::Settings;
+use metacore_core::Fault;
+use metacore_engine::{Engine, Error, Home, Options, Result, SettingsSource};
+use rustix::fs::FlockOperation;
+use rustix::process::{Flock, FlockType, Resource, Rlimit};
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::output::Text;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+const DEFAULT_PORT: u16 = 7411;
+/// How long a daemon may take to start or to end.
+const PATIENCE: Duration = Duration::from_secs(120);
+const POLL: Duration = Duration::from_millis(3);
+/// How long replies that are under way get, once the engine has stopped.
+const LAST_REPLIES: Duration = Duration::from_secs(2);
+const MAX_LOG_BYTES: u64 = 8 << 20;
+const OPEN_FILES: u64 = 65_536;
+
+/// A running daemon, as it describes itself in its home.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Running {
+    pub url: String,
+    pub pid: u32,
+    pub version: String,
+}
+
+pub fn home() -> Result<Home> {
+    let chosen = std::env::var_os("METACORE_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+    let root = chosen.or_else(|| Some(dirs::data_dir()?.join("metacore")));
+    Ok(Home::new(std::path::absolute(
+        root.ok_or_else(|| Error::invalid("there is no home folder").hint("set METACORE_HOME"))?,
+    )?))
+}
+
+fn lock_file(home: &Home) -> PathBuf {
+    home.root().join("daemon.lock")
+}
+
+fn description_file(home: &Home) -> PathBuf {
+    home.root().join("daemon.json")
+}
+
+fn log_file(home: &Home) -> PathBuf {
+    home.root().join("daemon.log")
+}
+
+/// The process that holds the home's lock. The kernel says so, so no stale file can mislead.
+fn owner(home: &Home) -> Option<u32> {
+    let held =
+        rustix::process::fcntl_getlk(File::open(lock_file(home)).ok()?, &Flock::from(FlockType::WriteLock)).ok()??;
+    Some(held.pid.map_or(0, |pid| pid.as_raw_pid().unsigned_abs()))
+}
+
+/// The home's daemon, if one runs. One that is still starting is waited for.
+pub async fn find(home: &Home) -> Result<Option<Running>> {
+    let began = Instant::now();
+    while let Some(pid) = owner(home) {
+        let described =
+            std::fs::read(description_file(home)).ok().and_then(|json| serde_json::from_slice::<Running>(&json).ok());
+        if let Some(running) = described.filter(|running| running.pid == pid || pid == 0) {
+            return Ok(Some(running));
+        } else if began.elapsed() > PATIENCE {
+            return Err(stuck(home, pid));
+        }
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(None)
+}
+
+fn stuck(home: &Home, pid: u32) -> Error {
+    Error::unavailable(format!("the daemon (pid {pid}) does not answer"))
+        .hint(format!("see {}", log_file(home).display()))
+}
+
+pub async fn find_or_start(home: &Home) -> Result<Running> {
+    loop {
+        if let Some(running) = find(home).await? {
+            return Ok(running);
+        }
+        match start(&home.create()?) {
+            // Another command started one at the same moment.
+            Err(error) if error.fault == Fault::Conflict => {}
+            started => return started,
+        }
+    }
+}
+
+fn start(home: &Home) -> Result<Running> {
+    if log_file(home).metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
+        std::fs::rename(log_file(home), log_file(home).with_extension("log.old"))?;
+    }
+    let log = OpenOptions::new().create(true).append(true).mode(0o600).open(log_file(home))?;
+    let mut command = std::process::Command::new(std::env::current_exe()?);
+    command
+        .args(["serve", "--detached"])
+        .current_dir("/")
+        .env("METACORE_HOME", home.root())
+        .env_remove("METACORE_TOKEN");
+    let mut daemon = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log).spawn()?;
+    let mut line = String::new();
+    BufReader::new(daemon.stdout.take().expect("stdout is piped")).read_line(&mut line)?;
+    // Reaped if it ends while this command still runs.
+    std::thread::spawn(move || daemon.wait());
+    let died =
+        || Error::unavailable("the daemon ended as it started").hint(format!("see {}", log_file(home).display()));
+    serde_json::from_str::<Result<Running>>(&line).map_err(|_| died())?
+}
+
+pub async fn wait_for_end(home: &Home, pid: u32) -> Result<()> {
+    let began = Instant::now();
+    while owner(home) == Some(pid) {
+        if began.elapsed() > PATIENCE {
+            return Err(stuck(home, pid));
+        }
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(())
+}
+
+/// An engine, served over HTTP.
+pub struct Served {
+    pub engine: Engine,
+    pub url: String,
+    server: tokio::task::JoinHandle<std::io::Result<()>>,
+}
+
+impl Served {
+    /// With no `fixed` settings, those of the home.
+    pub async fn start(home: &Home, fixed: Option<Settings>) -> Result<Self> {
+        let listen = fixed.clone().map_or_else(|| home.settings(), Ok)?.listen;
+        let listener = bind(listen).await?;
+        let url = format!("http://{}", listener.local_addr()?);
+        let engine = Engine::start(Options {
+            home: home.clone(),
+            store: Arc::new(metacore_store::Sqlite::open(&home.database()).map_err(Error::unavailable)?),
+            settings: fixed.map_or(SettingsSource::File, |settings| SettingsSource::Fixed(settings.into())),
+            program: std::env::current_exe()?,
+            url: url.clone(),
+            repos: Default::default(),
+            workers: Default::default(),
+            arbiter: None,
+        })
+        .await?;
+        let (listener, stopping) = (listener.tap_io(|stream| _ = stream.set_nodelay(true)), engine.clone());
+        let server = axum::serve(listener, metacore_server::router(engine.clone()));
+        let server = server.with_graceful_shutdown(async move { stopping.stopping().await });
+        Ok(Self { engine, url, server: tokio::spawn(server.into_future()) })
+    }
+
+    pub async fn stop(self) {
+        self.engine.stop().await;
+        _ = tokio::time::timeout(LAST_REPLIES, self.server).await;
+    }
+}
+
+async fn bind(listen: Option<SocketAddr>) -> Result<TcpListener> {
+    let Some(address) = listen else {
+        return match TcpListener::bind((Ipv4Addr::LOCALHOST, DEFAULT_PORT)).await {
+            Err(_) => Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?),
+            bound => Ok(bound?),
+        };
+    };
+    TcpListener::bind(address).await.map_err(|error| {
+        Error::unavailable(format!("cannot listen on {address}: {error}"))
+            .hint("change `listen`; port 0 picks a free one")
+    })
+}
+
+/// Runs the daemon until it is told to stop.
+pub async fn serve(detached: bool) -> Result<()> {
+    if detached {
+        // Out of the terminal's session, so that closing it or pressing Ctrl-C there leaves the daemon running.
+        _ = rustix::process::setsid();
+    }
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .with_max_level(tracing::Level::INFO)
+        .init();
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let started = open().await;
+    match (&started, detached) {
+        (started, true) => {
+            _ = writeln!(std::io::stdout(), "{}", serde_json::json!(started.as_ref().map(|(.., running)| running)))
+        }
+        (Ok((.., running)), false) => Text::of(format_args!("Listening on {}", running.url)).eprint(),
+        (Err(_), false) => {}
+    }
+    let (home, served, _) = started?;
+    tracing::info!(url = served.url, version = VERSION, "started");
+    tokio::select! {
+        () = served.engine.stopping() => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    // From here on a command waits for this daemon to end, and starts the next.
+    _ = std::fs::remove_file(description_file(&home));
+    served.stop().await;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+async fn open() -> Result<(Home, Served, Running)> {
+    let home = home()?.create()?;
+    let lock = OpenOptions::new().create(true).write(true).truncate(false).mode(0o600).open(lock_file(&home))?;
+    match rustix::fs::fcntl_lock(&lock, FlockOperation::NonBlockingLockExclusive) {
+        Err(rustix::io::Errno::AGAIN | rustix::io::Errno::ACCESS) => {
+            let running = format!("a daemon already serves {}", home.root().display());
+            return Err(Error::new(Fault::Conflict, running).hint("`metacore stop` ends it"));
+        }
+        locked => locked.map_err(std::io::Error::from)?,
+    }
+    // The kernel releases it when the process ends, however that happens.
+    std::mem::forget(lock);
+    _ = std::fs::remove_file(description_file(&home));
+
+    // Each running agent needs a few descriptors, and a shell's usual limit is 1,024.
+    let Rlimit { current, maximum } = rustix::process::getrlimit(Resource::Nofile);
+    let current = current.max(Some(maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES)));
+    _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current, maximum });
+
+    let served = Served::start(&home, None).await?;
+    let running = Running { url: served.url.clone(), pid: std::process::id(), version: VERSION.into() };
+    std::fs::write(description_file(&home), serde_json::json!(running).to_string())?;
+    Ok((home, served, running))
+}
