@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::access::{Access, resolve};
-use crate::policy::Policy;
+use crate::policy::{Policy, SHARED_MEMORY};
 use crate::registries::Copy;
 
 /// The most paths that are looked up for one output.
@@ -36,7 +36,7 @@ pub fn denied_path(policy: &Policy, output: &str) -> Option<String> {
     });
     let mut paths = paths.take(MOST_PATHS).peekable();
     if output.contains("multiprocessing") && output.contains("SemLock") && paths.peek().is_some() {
-        return Some(advice("write", "/dev/shm"));
+        return Some(advice("write", SHARED_MEMORY));
     }
     paths.find_map(|shown| {
         let path = resolve(Path::new(shown));

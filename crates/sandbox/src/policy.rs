@@ -9,6 +9,7 @@ use crate::{Confinement, Options};
 
 /// Closed as a whole, since root could read every file from a disk's device.
 const DEVICE_FOLDER: &str = "/dev";
+pub const SHARED_MEMORY: &str = "/dev/shm";
 const DEVICES: [&str; 8] = ["null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts"];
 
 /// Where toolchains live in the user's home.
@@ -58,6 +59,10 @@ impl Policy {
         policy.map.mark(DEVICE_FOLDER.into(), Access::Hidden);
         for device in DEVICES {
             policy.map.mark(Path::new(DEVICE_FOLDER).join(device), Access::Write);
+        }
+        // For a hub that is kept there, it is a folder like any other.
+        if policy.closed.iter().any(|path| path.starts_with(SHARED_MEMORY)) {
+            policy.map.mark(SHARED_MEMORY.into(), Access::Read);
         }
         for path in &policy.closed {
             policy.map.mark(path.clone(), Access::Hidden);
@@ -141,7 +146,7 @@ impl Policy {
             // A repository that is the home itself, as with dotfiles, still has to leave the toolchains open.
             let closed = self.closed.iter().filter(|closed| !self.home.iter().any(|home| home.starts_with(closed)));
             let off_limits = closed.chain(&self.secrets).any(|place| real.starts_with(place))
-                || real.starts_with(DEVICE_FOLDER)
+                || (real.starts_with(DEVICE_FOLDER) && !real.starts_with(SHARED_MEMORY))
                 || self.home.iter().any(|home| home.starts_with(&real));
             if !off_limits && self.map.at(&real) == Access::Hidden {
                 self.grant(&path, Access::Read);

@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 use crate::access::{Access, resolve};
 use crate::environment::base_env;
 use crate::platform::Executable;
-use crate::policy::Policy;
+use crate::policy::{Policy, SHARED_MEMORY};
 use crate::tree::{self, CpuMeter};
 use crate::wire::{Mounts, Plan};
 use crate::{Confinement, Error, Launch, Options, Process, Result, blame, make_dir_untrusted, registries};
@@ -132,7 +132,7 @@ fn plan(options: &Options, launch: Launch, strength: Strength) -> io::Result<Pla
 
 /// None when the tree needs something in the machine's own `/dev/shm`, which a private one would cover.
 fn mounts(options: &Options, confinement: &Confinement, policy: &Policy) -> Option<Mounts> {
-    let shared_memory = Path::new("/dev/shm");
+    let shared_memory = Path::new(SHARED_MEMORY);
     if policy.map.at(shared_memory) != Access::Hidden || policy.map.writes_within(shared_memory) {
         return None;
     }

@@ -17,6 +17,7 @@ use rustix::process::Signal;
 use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags};
 
 use crate::access::{Access, AccessMap};
+use crate::policy::SHARED_MEMORY;
 use crate::wire::{Mounts, Plan};
 
 /// Before this, any file could be truncated.
@@ -24,7 +25,6 @@ const OLDEST: ABI = ABI::V3;
 /// Signals and abstract sockets are scoped from V6 on, and sockets with a path from V9 on.
 const NEWEST: ABI = ABI::V9;
 
-const SHARED_MEMORY: &str = "/dev/shm";
 /// The C library asks these for host and user names.
 const NAME_SERVICES: [&str; 4] = ["/run/nscd", "/run/systemd/resolve", "/run/systemd/userdb", "/var/lib/sss/pipes"];
 

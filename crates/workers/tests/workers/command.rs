@@ -101,7 +101,7 @@ async fn a_running_command_shows_life_cannot_be_nudged_and_can_be_stopped() {
     let world = World::new(Command, "trap 'echo >stopped; exit' TERM; echo hello; while :; do sleep 1; done");
     let mut running = world.start().await;
     while running.vitals().output_bytes == 0 {
-        tokio::time::timeout(Duration::from_millis(10), running.next()).await.unwrap_err();
+        tokio::time::timeout(Duration::from_millis(10), running.next()).await.expect_err("it is still running");
     }
 
     assert_eq!(running.nudge("go on").await, Nudged::NeedsRestart);
