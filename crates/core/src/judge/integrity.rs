@@ -3,8 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use metacore_contracts::evidence::{Finding, GateResult, gate};
-use metacore_contracts::rules::GateSpec;
-use metacore_contracts::text::count;
+use metacore_contracts::rules::{GateSpec, ReportFormat};
 
 use super::definitions::{Body, Definitions, Edit, carries_on};
 use super::run::{Case, Kind, Report, Run, Status};
@@ -39,7 +38,7 @@ pub struct Restored<'a> {
 pub fn nothing_to_compare(tests: Option<&GateSpec>) -> Option<GateResult> {
     let why = match tests.map(|spec| spec.report) {
         None => "there is no test command",
-        Some(metacore_contracts::rules::ReportFormat::ExitCode) => "the test command gives only an exit status",
+        Some(ReportFormat::ExitCode) => "the test command gives only an exit status",
         Some(_) => return None,
     };
     Some(GateResult::pass(gate::TEST_INTEGRITY, format!("{why}, so there is nothing to compare")))
@@ -59,13 +58,16 @@ pub fn test_integrity(facts: &Comparison) -> GateResult {
     found.extend(facts.harm_to_the_originals(base));
     found.extend(facts.losses(base, change));
     found.extend(facts.still_unloaded(base, change));
-    let tests = count(base.tests().count(), "test");
     let summary = match (found.is_empty(), facts.restored) {
-        (true, None) => format!("none of the base's {tests} is gone or newly skipped"),
-        (true, Some(_)) => format!("none of the base's {tests} is gone or newly skipped, or fails as it was written"),
-        (false, _) => "restore these and change the code instead; only an operator can allow such edits".to_owned(),
+        (true, None) => "no test of the base is gone or newly skipped",
+        (true, Some(_)) => "no test of the base is gone, newly skipped, or fails as the base wrote it",
+        (false, _) => "restore these and change the code instead; only an operator can allow such edits",
     };
-    GateResult { tests: Some(change.counts()), base_tests: Some(base.counts()), ..conclude(NAME, summary, found) }
+    GateResult {
+        tests: Some(change.counts()),
+        base_tests: Some(base.counts()),
+        ..conclude(NAME, summary.into(), found)
+    }
 }
 
 impl Comparison<'_> {
