@@ -74,6 +74,14 @@ pub struct NewTask {
     pub env: BTreeMap<String, String>,
 }
 
+impl NewTask {
+    /// A task with only what every task needs.
+    pub fn new(repo: &str, branch: &str, prompt: &str, files: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let files = files.into_iter().map(Into::into).collect();
+        Self { repo: repo.into(), branch: branch.into(), prompt: prompt.into(), files, ..Self::default() }
+    }
+}
+
 /// Something that happened to a task outside the hub.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]

@@ -5,7 +5,7 @@ use metacore_contracts::text;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, front_matter};
+use crate::front_matter;
 
 pub const AGENTS_FOLDER: &str = ".metacore/agents";
 pub const ROUTER: &str = "map-router";
@@ -44,9 +44,5 @@ impl Agent {
             return Err(Problem::new(file, None, "it has no prompt", "describe the agent's role in it"));
         }
         Ok(Self { prompt: body.trim().to_owned(), worker, model })
-    }
-
-    pub fn version(&self) -> Digest {
-        Digest::of(&self.prompt)
     }
 }

@@ -43,6 +43,8 @@ impl Task {
             path: Vec::new(),
             conversations: Default::default(),
             offer: None,
+            label: None,
+            scored: false,
         };
         if spec.after.is_empty() {
             task.release();
@@ -166,6 +168,8 @@ impl Task {
             Event::Cancelled { reason } => self.end(Phase::Cancelled(reason.clone())),
             Event::Failed { reason } => self.end(Phase::Failed(reason.clone())),
             Event::Offered { offer } => self.offer = Some(offer.clone()),
+            Event::Labelled { label } => self.label = Some(label.clone()),
+            Event::Scored { .. } => self.scored = true,
         }
     }
 

@@ -112,6 +112,9 @@ pub enum Message {
     Next,
     Handoff(DispatchId, Handoff),
     Draft(DispatchId, Draft),
+    Label {
+        good: bool,
+    },
 }
 
 impl Message {
@@ -120,7 +123,7 @@ impl Message {
             Self::WorkerStarted | Self::WorkerActivity | Self::WorkerFailed { .. } | Self::Patch { .. } => Action::Work,
             Self::Cancel { .. } => Action::Cancel,
             Self::Verdict { .. } => Action::Judge,
-            Self::Approve { .. } | Self::Retry { .. } => Action::Operate,
+            Self::Approve { .. } | Self::Retry { .. } | Self::Label { .. } => Action::Operate,
             Self::Rework { .. } | Self::RequestReroute(_) | Self::Next => Action::Drive,
             Self::Handoff(..) | Self::Draft(..) => Action::TakeTurn,
         }
@@ -217,8 +220,32 @@ pub struct Candidate {
 pub enum Operation {
     PauseQueue,
     ResumeQueue,
-    CreateToken { digest: Digest, role: Role },
-    RevokeToken { digest: Digest },
+    CreateToken {
+        digest: Digest,
+        role: Role,
+    },
+    RevokeToken {
+        digest: Digest,
+    },
+    /// `committed` is the agent's prompt on the repo's target.
+    ChangePrompt {
+        source: String,
+        agent: String,
+        committed: String,
+        change: PromptChange,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum PromptChange {
+    /// Send this share of tasks to a candidate.
+    Canary {
+        text: String,
+        percent: u8,
+    },
+    Promote,
+    /// End the canary or, when there is none, undo the promotion.
+    Rollback,
 }
 
 impl Command {

@@ -8,6 +8,7 @@ use metacore_contracts::{CommitId, DispatchId, TaskId, Timestamp, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::dispatch::{Dispatch, Ending};
+use crate::learning::{Label, PromptUse, RolloutStep};
 use crate::reroute::Reroute;
 use crate::task::{Intent, Judgement, Lane, Offer, Snapshot, Spec, Waiver, is_default};
 use crate::{Digest, Hold, Rulebook};
@@ -157,6 +158,16 @@ pub enum Event {
     Offered {
         offer: Offer,
     },
+
+    Labelled {
+        label: Label,
+    },
+    /// How the task went, for the records of the prompts that it used.
+    Scored {
+        uses: Vec<PromptUse>,
+        first_pass: bool,
+        held: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -188,4 +199,12 @@ pub enum HubEvent {
         results: Vec<GateResult>,
     },
     DailyAllowanceGranted,
+    PromptRecorded {
+        text: Arc<str>,
+    },
+    PromptRolledOut {
+        source: String,
+        agent: String,
+        step: RolloutStep,
+    },
 }

@@ -7,6 +7,7 @@ use metacore_contracts::messages::Role;
 use metacore_contracts::{TaskId, Timestamp, Usage};
 use serde::{Deserialize, Serialize};
 
+use crate::learning::Learning;
 use crate::task::Lane;
 use crate::{Digest, Entry, EntryRef, Event, HubEvent, Record, Refusal, Rulebook, Task};
 
@@ -18,6 +19,7 @@ pub struct Hub {
     pub last_task: u32,
     pub rulebooks: BTreeMap<Digest, Arc<Rulebook>>,
     pub board: Arc<Board>,
+    pub learning: Arc<Learning>,
 }
 
 /// What belongs to no single task.
@@ -74,7 +76,9 @@ impl Hub {
                     self.last_task = self.last_task.max(id.0);
                     self.tasks.insert(*id, task.into());
                 } else if let Some(task) = self.tasks.get_mut(id) {
+                    let label = task.label.clone();
                     Arc::make_mut(task).apply(event, entry.at, place);
+                    Learning::apply(&mut self.learning, task, label.as_ref(), event);
                 }
                 if let Event::Spent { usage, .. } = event {
                     let spend = &mut Arc::make_mut(&mut self.board).spend;
@@ -99,6 +103,12 @@ impl Hub {
             HubEvent::QueueResumed => Arc::make_mut(board).queue_paused = false,
             HubEvent::CandidatePassed { lane, .. } if board.targets.contains(lane) => {}
             HubEvent::CandidatePassed { lane, .. } => _ = Arc::make_mut(board).targets.insert(lane.clone()),
+            HubEvent::PromptRecorded { text } => {
+                _ = Arc::make_mut(&mut self.learning).prompts.insert(Digest::of(&**text), text.clone())
+            }
+            HubEvent::PromptRolledOut { source, agent, step } => {
+                Learning::roll_out(&mut self.learning, source, agent, step)
+            }
             HubEvent::DailyAllowanceGranted => Arc::make_mut(board).spend.forgiven = board.spend.usage,
         }
     }

@@ -41,8 +41,14 @@ pub enum Refusal {
     Blank(&'static str),
     #[error("a task cannot work on the branch `{0}`: that is `main`, `master` or its target")]
     ReservedBranch(String),
-    #[error("{0}")]
+    #[error("the plan is not valid: {0}")]
     BadPlan(String),
+    #[error("that is the prompt that `{0}` has already")]
+    SamePrompt(String),
+    #[error("the agent `{0}` has no canary")]
+    NoCanary(String),
+    #[error("task {0} has no approval that a label could judge: it needs an `APPROVE` with every gate green")]
+    NothingToLabel(TaskId),
 
     #[error("task {task} is {state}, so it cannot {cannot}")]
     WrongState { task: TaskId, state: State, cannot: &'static str },
@@ -150,6 +156,7 @@ impl Refusal {
             }
             NoEntries { .. } => "choose a map that has entries, or answer `blocked`".into(),
             NotAnEntry { entries, .. } => format!("pass --node with one of: {}", list(entries, 100)),
+            NoCanary(agent) => format!("start one with `metacore prompt canary {agent} FILE`"),
             RerouteCap => "answer `blocked`, so that a person can decide".into(),
             _ => return None,
         })

@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::dispatch::{Dispatch, Stage, Step};
+use crate::learning::Label;
 use crate::reroute::Reroute;
 use crate::{Digest, EntryRef, Hold, Refusal, State};
 
@@ -237,6 +238,10 @@ pub struct Task {
     pub conversations: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub offer: Option<Offer>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub label: Option<Label>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scored: bool,
 }
 
 /// The last attempt to offer a snapshot as a branch in the user's repo.

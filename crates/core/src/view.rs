@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::dispatch::Step;
 use crate::hold::Exit;
+use crate::learning::Label;
 use crate::reroute::Reroute;
 use crate::task::{Judgement, Phase, Waiver};
 use crate::{Hold, HoldKind, State, Task, Want};
@@ -45,6 +46,7 @@ pub struct TaskView {
     pub approver: Option<Role>,
     pub waivers: Vec<Waiver>,
     pub reroutes: Vec<Reroute>,
+    pub label: Option<Label>,
     /// The branch that holds its unmerged work.
     pub offered: Option<String>,
     /// Why no branch could be written for it.
@@ -102,6 +104,7 @@ impl Task {
             approver: self.approver,
             waivers: self.waivers.clone(),
             reroutes: self.reroutes.clone(),
+            label: self.label.clone(),
             offered: offer.clone().and_then(Result::ok),
             not_offered: offer.and_then(Result::err),
             submitted: self.submitted,

@@ -21,7 +21,7 @@ use crate::ledger::{Job, Ledger, Outcome};
 use crate::repo::Repo;
 use crate::site::Site;
 use crate::supervisor::Supervisor;
-use crate::{Error, Home, Result, Secret};
+use crate::{Error, Home, HomeLock, Result, Secret};
 
 /// The most commands in one transaction.
 const MAX_GROUP: usize = 1024;
@@ -33,8 +33,8 @@ pub enum SettingsSource {
 }
 
 pub struct Options {
-    /// It must exist.
     pub home: Home,
+    pub lock: HomeLock,
     pub store: Arc<dyn Store>,
     pub settings: SettingsSource,
     /// The `metacore` program, which confines processes and which agents call.
@@ -63,6 +63,7 @@ pub struct Parts {
     pub(crate) shutdown: CancellationToken,
     work: TaskTracker,
     runtime: tokio::runtime::Handle,
+    lock: parking_lot::Mutex<Option<HomeLock>>,
     writer: mpsc::Sender<ToWriter>,
 }
 
@@ -83,11 +84,12 @@ impl Engine {
     /// Starts the engine, and with it whatever the stored tasks were waiting for.
     pub async fn start(options: Options) -> Result<Self> {
         let (home, store) = (options.home.clone(), options.store.clone());
-        let site = Site::open(options)?;
+        let site = Site::open(&options)?;
         let ended = site.sandbox.end_leftovers().await;
         if ended > 0 {
             tracing::warn!(ended, "ended processes that the last daemon left running");
         }
+        metacore_sandbox::remove_untrusted(&home.scratch())?;
         let ledger = Ledger::load(store.clone())?;
         let (writer, jobs) = mpsc::channel();
         let engine = Self(Arc::new(Parts {
@@ -101,6 +103,7 @@ impl Engine {
             shutdown: CancellationToken::new(),
             work: TaskTracker::new(),
             runtime: tokio::runtime::Handle::current(),
+            lock: Some(options.lock).into(),
             writer,
         }));
         engine.publish(&ledger, &ledger.hub.tasks.values().cloned().collect::<Vec<_>>());
@@ -120,6 +123,7 @@ impl Engine {
         if self.writer.send(ToWriter::Stop(done)).is_ok() {
             _ = stopped.await;
         }
+        self.lock.lock().take();
     }
 
     /// Asks whoever owns the engine to `stop` it.

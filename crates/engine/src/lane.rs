@@ -200,14 +200,15 @@ impl Runner {
     fn speculate(&mut self, repo: &Arc<dyn Repo>, built: &Built, batch: &[Ticket], queue: &Queue) {
         let Some(following) = self.planner.speculate(batch, &tickets(queue.values())) else { return };
         let (engine, repo, tasks) = (self.engine.clone(), repo.clone(), tasks_of(&following, queue));
-        let (tip, rulebook) = (built.head(), built.rulebook.clone());
+        let (base, tip, rulebook) = (built.tip, built.head(), built.rulebook.clone());
         let early_test = async move {
             let _waiting =
                 engine.supervisor.waiting(tasks.iter().map(|task| task.id), "an early test, on top of the batch ahead");
             if let Ok(request) =
                 Built::new(&engine, &*repo, tip, rulebook, tasks).await.and_then(|built| built.request(&engine))
             {
-                repo.measure(&Request { reuse: Reuse::Any, ..request }).await;
+                // Gates trust what runs on a base, and the batch ahead has not earned that yet.
+                repo.measure(&Request { base, reuse: Reuse::Any, ..request }).await;
             }
         };
         self.ahead = Some(AbortOnDropHandle::new(self.engine.spawn(early_test)));

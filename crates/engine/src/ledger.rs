@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use metacore_contracts::TaskId;
 use metacore_core::command::{Command, Context};
-use metacore_core::{Entry, EntryRef, Fault, Hub, HubEvent, Record, Task};
+use metacore_core::{Digest, Entry, EntryRef, Fault, Hub, HubEvent, Record, Task};
 use metacore_store::{Batch, Head, KeyUse, Store, TaskRow};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -14,6 +14,8 @@ use crate::{Error, Result};
 
 const BOARD: &str = "board";
 const RULEBOOK: &str = "rulebook";
+const LESSONS: &str = "lessons";
+const PROMPT: &str = "prompt";
 
 /// How many tasks that need nothing are kept in memory, in case the next command names them.
 const SPARE_TASKS: usize = 2048;
@@ -64,6 +66,10 @@ fn encode(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("the core's state is plain data")
 }
 
+fn record(kind: &'static str, key: &str, value: &impl Serialize) -> metacore_store::Record {
+    metacore_store::Record { kind, key: key.to_owned(), json: encode(value) }
+}
+
 pub(crate) fn decode<T: DeserializeOwned>(what: impl std::fmt::Display, json: &str) -> Result<T> {
     serde_json::from_str(json).map_err(|error| {
         Error::invalid(format!("{what} cannot be read from the store: {error}"))
@@ -93,6 +99,14 @@ impl Ledger {
         }
         if let Some((_, json)) = store.records(BOARD)?.first() {
             hub.board = decode("the hub's own state", json)?;
+        }
+        let learning = Arc::make_mut(&mut hub.learning);
+        for (source, json) in store.records(LESSONS)? {
+            learning.repos.insert(source, decode("what the hub has learnt", &json)?);
+        }
+        for (version, json) in store.records(PROMPT)? {
+            let text: Arc<str> = decode(format_args!("prompt {version}"), &json)?;
+            learning.prompts.insert(Digest::of(&*text), text);
         }
         Ok(Self { sweep_above: hub.tasks.len() + SPARE_TASKS, store, hub, head, stale: false })
     }
@@ -133,7 +147,7 @@ impl Ledger {
 
     fn decide_all(&mut self, jobs: &[Job], context: &Context) -> (Batch, Committed) {
         let mut batch = Batch { expected: self.head.clone(), ..Batch::default() };
-        let (board, mut touched) = (self.hub.board.clone(), BTreeSet::new());
+        let (board, learning, mut touched) = (self.hub.board.clone(), self.hub.learning.clone(), BTreeSet::new());
         let outcomes = jobs.iter().map(|job| self.decide_one(job, context, &mut batch, &mut touched)).collect();
 
         let changed: Vec<Arc<Task>> = touched.iter().map(|id| self.hub.tasks[id].clone()).collect();
@@ -145,12 +159,14 @@ impl Ledger {
             json: encode(task),
         }));
         if !Arc::ptr_eq(&board, &self.hub.board) {
-            batch.records.push(metacore_store::Record {
-                kind: BOARD,
-                key: String::new(),
-                json: encode(&self.hub.board),
-            });
+            batch.records.push(record(BOARD, "", &self.hub.board));
         }
+        let is_new = |(source, now): &(&String, &Arc<_>)| {
+            learning.repos.get(*source).is_none_or(|before| !Arc::ptr_eq(before, now))
+        };
+        batch.records.extend(
+            self.hub.learning.repos.iter().filter(is_new).map(|(source, lessons)| record(LESSONS, source, lessons)),
+        );
         (batch, Committed { outcomes, changed })
     }
 
@@ -169,7 +185,10 @@ impl Ledger {
         }
         let named = job.command.tasks();
         for id in &named {
-            self.fetch(*id)?;
+            // A revert's merge labels the task that it undoes.
+            if let Some(reverted) = self.fetch(*id)?.and_then(|task| task.spec.reverts) {
+                _ = self.fetch(reverted.task);
+            }
         }
         let mut subject = named.first().copied();
         for entry in metacore_core::decide(&self.hub, job.command.clone(), context)? {
@@ -188,13 +207,15 @@ impl Ledger {
     fn append(&mut self, entry: &Entry, batch: &mut Batch) {
         let row = self.head.link(encode(entry));
         self.hub.apply(entry, &EntryRef { seq: row.seq, hash: row.hash.clone() });
-        if let Record::Hub { event: HubEvent::RulebookPinned { rulebook } } = &entry.record {
-            batch.records.push(metacore_store::Record {
-                kind: RULEBOOK,
-                key: rulebook.id.to_string(),
-                json: encode(rulebook),
-            });
-        }
+        batch.records.extend(match &entry.record {
+            Record::Hub { event: HubEvent::RulebookPinned { rulebook } } => {
+                Some(record(RULEBOOK, rulebook.id.as_str(), rulebook))
+            }
+            Record::Hub { event: HubEvent::PromptRecorded { text } } => {
+                Some(record(PROMPT, Digest::of(&**text).as_str(), text))
+            }
+            _ => None,
+        });
         batch.rows.push(row);
     }
 

@@ -9,6 +9,7 @@
 
 pub mod api;
 mod audit;
+mod calibration;
 mod doctor;
 mod effects;
 mod engine;
@@ -18,6 +19,8 @@ mod intake;
 mod lane;
 mod ledger;
 mod notify;
+mod plan;
+mod prompts;
 mod query;
 pub mod repo;
 mod site;
@@ -29,9 +32,9 @@ mod upkeep;
 
 pub use engine::{Engine, Options, SettingsSource};
 pub use error::{Error, Result};
-pub use home::Home;
+pub use home::{Home, HomeLock};
 pub use intake::{Address, DRAFT, Input, MISFIT, REWORK};
-pub use tokens::Secret;
+pub use tokens::{Secret, dispatch_of};
 
 pub(crate) fn now() -> metacore_contracts::Timestamp {
     std::time::SystemTime::now().into()

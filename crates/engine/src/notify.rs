@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use metacore_contracts::settings::NotifySettings;
-use metacore_core::{Entry, Event, Record};
+use metacore_core::{Entry, Event, HubEvent, Record};
 use metacore_store::Row;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -68,18 +68,27 @@ impl Engine {
 
     fn notification(&self, row: &Row) -> Option<Value> {
         let Entry { at, record, .. } = serde_json::from_str(&row.entry).ok()?;
-        let Record::Task { task, event } = record else { return None };
-        let task = self.task(task).ok()?;
+        let id = format!("{}:{}", self.hub_id(), row.seq);
+        let (task, event) = match record {
+            Record::Task { task, event } => (task, event),
+            Record::Hub { event: HubEvent::PromptRolledOut { agent, step, .. } } => {
+                let text = format!("The prompt of {agent}: {step}");
+                return Some(
+                    json!({"id": id, "event": "prompt", "at": at, "text": text, "agent": agent, "step": step}),
+                );
+            }
+            Record::Hub { .. } => return None,
+        };
+
         let (event, what) = match event {
             Event::Held { hold } => ("held", format!("is held ({}): {}", hold.kind, hold.cause)),
             Event::Merged { commit } => ("merged", format!("merged as {}", commit.short())),
             Event::Failed { reason } => ("failed", format!("failed: {reason}")),
             _ => return None,
         };
+        let task = self.task(task).ok()?;
         let text = format!("{} \"{}\" {what}", task.id, task.title());
-        Some(
-            json!({"id": format!("{}:{}", self.hub_id(), row.seq), "event": event, "at": at, "text": text, "task": task.summary(None)}),
-        )
+        Some(json!({"id": id, "event": event, "at": at, "text": text, "task": task.summary(None)}))
     }
 
     async fn deliver(&self, settings: &NotifySettings, notification: &Value) {

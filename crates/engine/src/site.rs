@@ -83,12 +83,12 @@ impl Loaded {
 }
 
 impl Site {
-    pub fn open(options: Options) -> Result<Self> {
-        let Options { home, settings, program, url, repos, workers, arbiter, store: _ } = options;
+    pub fn open(options: &Options) -> Result<Self> {
+        let Options { home, settings, program, url, repos, workers, arbiter, .. } = options;
         let is_file = matches!(settings, SettingsSource::File);
         let loaded = match (stamp(&home.config()), settings) {
             (stamp, SettingsSource::File) => Loaded::new(home.settings()?, stamp),
-            (_, SettingsSource::Fixed(settings)) => Loaded::new(*settings, None),
+            (_, SettingsSource::Fixed(settings)) => Loaded::new(Settings::clone(settings), None),
         };
         let settings = loaded.settings.clone();
         let sandbox = Sandbox::new(metacore_sandbox::Options {
@@ -109,12 +109,12 @@ impl Site {
             loaded: loaded.into(),
             first_read: is_file.then_some(settings),
             repos: Mutex::default(),
-            embedded_repos: repos,
-            embedded_workers: workers,
-            embedded_arbiter: arbiter,
-            home,
-            program,
-            url,
+            embedded_repos: repos.clone(),
+            embedded_workers: workers.clone(),
+            embedded_arbiter: arbiter.clone(),
+            home: home.clone(),
+            program: program.clone(),
+            url: url.clone(),
         })
     }
 
@@ -179,10 +179,6 @@ impl Site {
             daily_cost_usd: settings.limits.daily_cost_usd,
             daily_tokens: settings.limits.daily_tokens,
         }
-    }
-
-    pub fn embeds_repo(&self, name: &str) -> bool {
-        self.embedded_repos.contains_key(name)
     }
 
     /// The repo at `source`. The hub makes its own copy the first time.

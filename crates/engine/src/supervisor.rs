@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use metacore_contracts::TaskId;
+use metacore_core::learning::Learning;
 use metacore_core::task::Lane;
 use metacore_core::{Board, Digest, Refusal, Rulebook, Task};
 use metacore_store::Head;
@@ -24,6 +25,7 @@ pub(crate) struct Supervisor {
     rulebooks: RwLock<BTreeMap<Digest, Arc<Rulebook>>>,
     /// What each task waits for, where only the running hub knows.
     notes: Mutex<HashMap<TaskId, Arc<str>>>,
+    learning: RwLock<Arc<Learning>>,
     pub board: watch::Sender<Arc<Board>>,
     pub head: watch::Sender<Head>,
 }
@@ -42,6 +44,10 @@ impl Followed {
 impl Supervisor {
     pub fn board(&self) -> Arc<Board> {
         self.board.borrow().clone()
+    }
+
+    pub fn learning(&self) -> Arc<Learning> {
+        self.learning.read().clone()
     }
 
     pub fn rulebook(&self, task: &Task) -> Arc<Rulebook> {
@@ -151,6 +157,7 @@ impl Engine {
             if supervisor.rulebooks.read().len() != ledger.hub.rulebooks.len() {
                 *supervisor.rulebooks.write() = ledger.hub.rulebooks.clone();
             }
+            *supervisor.learning.write() = ledger.hub.learning.clone();
             let board = &ledger.hub.board;
             supervisor.board.send_if_modified(|known| !Arc::ptr_eq(&std::mem::replace(known, board.clone()), board));
             supervisor

@@ -19,6 +19,11 @@ pub(crate) fn sign(key: &[u8], message: &[u8]) -> String {
     hex::encode(mac.chain_update(message).finalize().into_bytes())
 }
 
+/// The dispatch that a worker's token says it is for.
+pub fn dispatch_of(token: &str) -> Option<DispatchId> {
+    token.strip_prefix(PREFIX)?.split_once('_')?.0.parse().ok()
+}
+
 fn random_hex() -> Result<String> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).map_err(Error::unavailable)?;
@@ -71,10 +76,10 @@ impl Engine {
         };
         let token = token.ok_or_else(|| refuse("a token is needed"))?;
         let is = |expected: &str| bool::from(token.as_bytes().ct_eq(expected.as_bytes()));
-        let dispatch = token.strip_prefix(PREFIX).and_then(|rest| rest.split_once('_')?.0.parse().ok());
+
         if is(self.secret.operator_token()) {
             return Ok(Caller::Operator);
-        } else if let Some(dispatch) = dispatch.filter(|dispatch| is(&self.secret.worker_token(*dispatch))) {
+        } else if let Some(dispatch) = dispatch_of(token).filter(|dispatch| is(&self.secret.worker_token(*dispatch))) {
             return Ok(Caller::Worker(dispatch));
         }
         match self.supervisor.board().tokens.get(&Digest::of(token)) {

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use axum::body::Body;
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use metacore_contracts::messages::MAX_MESSAGE_BYTES;
@@ -81,10 +81,13 @@ async fn read(body: Body, keep: usize) -> Reply<Vec<u8>> {
     Ok(bytes)
 }
 
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
 fn authenticate(parts: &Parts, engine: &Engine) -> Result<Caller, Error> {
-    let credentials = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let token = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-    Ok(match engine.authenticate(token)? {
+    Ok(match engine.authenticate(bearer(&parts.headers))? {
         Caller::Operator if parts.headers.contains_key(ACT_AS_ORCHESTRATOR) => Caller::Orchestrator,
         caller => caller,
     })

@@ -10,10 +10,15 @@ use axum::routing::get;
 use metacore_core::Fault;
 use metacore_engine::{Engine, Error};
 
-pub use extract::ACT_AS_ORCHESTRATOR;
+pub use extract::{ACT_AS_ORCHESTRATOR, bearer};
 pub use openapi::document as openapi;
 
 use extract::{Json, Refused};
+
+/// `routes`, for callers who have one of the hub's tokens.
+pub fn guarded(routes: Router, engine: Engine) -> Router {
+    routes.route_layer(axum::middleware::from_extractor_with_state::<extract::Call, _>(engine))
+}
 
 /// Every route of the hub.
 pub fn router(engine: Engine) -> Router {

@@ -4,6 +4,7 @@ use axum::handler::Handler;
 use axum::http::{StatusCode, header};
 use axum::routing::{MethodFilter, MethodRouter, on};
 use metacore_contracts::messages::{Handoff, NewTask, TaskEvent};
+use metacore_contracts::plan::Plan;
 use metacore_contracts::{DispatchId, TaskId, schema};
 use metacore_core::Action::{self, Browse, Drive, Operate, Read, TakeTurn, Work};
 use metacore_core::reroute::{Draft, Misfit};
@@ -82,7 +83,7 @@ where
 }
 
 pub fn all() -> Vec<Route> {
-    [inputs(), tasks(), hub()].into_iter().flatten().collect()
+    [inputs(), tasks(), learning(), hub()].into_iter().flatten().collect()
 }
 
 fn inputs() -> Vec<Route> {
@@ -97,6 +98,8 @@ fn inputs() -> Vec<Route> {
         },
         input("POST /v1/tasks/{id}/rework", Drive, "Send a held task back to its agent", Address::Rework)
             .takes::<Rework>(),
+        input("POST /v1/tasks/{id}/label", Operate, "Say whether a task's approval was right", Address::Label)
+            .takes::<NewLabel>(),
         input("POST /v1/tasks/{id}/retry", Operate, "Try a held task again", Address::Retry),
         input("POST /v1/tasks/{id}/revert", Operate, "Submit a task that undoes a merged one", Address::Revert),
         input("POST /v1/tasks/{id}/reroute", Drive, "Ask the router for another map", Address::RerouteRequest)
@@ -137,6 +140,31 @@ fn tasks() -> Vec<Route> {
         route("POST /v1/watch", Read, "Follow tasks until each has ended or is held", streams::watch)
             .takes::<Vec<TaskId>>()
             .gives_as::<TaskView>(JSON_LINES),
+    ]
+}
+
+fn learning() -> Vec<Route> {
+    let calibration =
+        async |Call(engine, caller): Call, Query(query)| Reply::Ok(Json(engine.calibration(caller, query)?));
+    let prompts = async |Call(engine, caller): Call, Query(repo)| Reply::Ok(Json(engine.prompts(caller, repo).await?));
+    let change = async |Call(engine, caller): Call, Id(agent): Id<String>, Query(repo), Json(request)| {
+        Reply::Ok(Json(engine.change_prompt(caller, repo, agent?, request).await?))
+    };
+    let plan = async |Call(engine, caller): Call, Json(request)| Reply::Ok(Json(engine.plan(caller, request).await?));
+    vec![
+        route("GET /v1/calibration", Browse, "How far each arbiter's confidence holds", calibration)
+            .query::<CalibrationQuery>()
+            .gives::<CalibrationView>(),
+        route("GET /v1/prompts", Browse, "Each prompt version and its record", prompts)
+            .query::<RepoQuery>()
+            .gives::<Vec<PromptVersion>>(),
+        route("POST /v1/prompts/{id}", Operate, "Start, promote or roll back an agent's canary", change)
+            .query::<RepoQuery>()
+            .takes::<PromptRequest>()
+            .gives::<Vec<PromptVersion>>(),
+        route("POST /v1/plan", Operate, "Have a goal split into tasks; nothing is submitted", plan)
+            .takes::<PlanRequest>()
+            .gives::<Plan>(),
     ]
 }
 

@@ -32,14 +32,24 @@ impl Tally {
     /// A confidence outside 0 to 1 counts as the nearer end.
     pub fn add(&mut self, confidence: f64, correct: bool) {
         let (start, offset) = locate(confidence);
-        let index = self.find(start, correct).unwrap_or_else(|index| {
-            self.cells.insert(index, Cell { start, correct, count: 0, sum: 0, squares: 0 });
-            index
-        });
-        let cell = &mut self.cells[index];
-        cell.count += 1;
-        cell.sum += offset;
-        cell.squares += offset * offset;
+        self.add_cell(&Cell { start, correct, count: 1, sum: offset, squares: offset * offset });
+    }
+
+    /// Adds all of another tally's labels.
+    pub fn absorb(&mut self, other: &Self) {
+        other.cells.iter().for_each(|cell| self.add_cell(cell));
+    }
+
+    fn add_cell(&mut self, more: &Cell) {
+        match self.find(more.start, more.correct) {
+            Ok(index) => {
+                let cell = &mut self.cells[index];
+                cell.count += more.count;
+                cell.sum += more.sum;
+                cell.squares += more.squares;
+            }
+            Err(index) => self.cells.insert(index, more.clone()),
+        }
     }
 
     /// Undoes an earlier `add` of the same label.

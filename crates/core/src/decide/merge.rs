@@ -6,6 +6,7 @@ use metacore_contracts::evidence::{GateResult, Outcome};
 use metacore_contracts::{CommitId, TaskId};
 
 use super::landing::require_all;
+use super::learn::label_reverted;
 use super::{Case, Decided, hub_entry, pin};
 use crate::command::{Candidate, Context};
 use crate::dispatch::Cause;
@@ -77,6 +78,7 @@ pub(super) fn end(hub: &Hub, tasks: &[TaskId], moved: bool, context: &Context) -
         let intent = case.task.intent().ok_or(Refusal::Superseded)?;
         case.emit(if moved { Event::Merged { commit: intent.commit } } else { Event::MergeAbandoned })?;
         entries.append(&mut case.entries);
+        entries.extend(label_reverted(hub, &case.task, context));
     }
     Ok(entries)
 }

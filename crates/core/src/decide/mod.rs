@@ -1,6 +1,7 @@
 //! The one place where a task's fate is decided: a command goes in, and events or a refusal come out.
 
 mod landing;
+mod learn;
 mod merge;
 mod operator;
 mod review;
@@ -29,24 +30,29 @@ pub fn decide(hub: &Hub, command: Command, context: &Context) -> Result<Vec<Entr
             let mut case = Case::open(hub, task, Some(caller.role()), context)?;
             caller.may_on(message.action(), &case.task)?;
             case.receive(caller, message)?;
+            case.score()?;
             Ok(case.entries)
         }
         Command::Report(attempt, report) => {
             let mut case = Case::open(hub, attempt.task, None, context)?;
-            case.learn(attempt, report)?;
+            case.hear(attempt, report)?;
+            case.score()?;
             Ok(case.entries)
         }
         Command::BeginMerge(candidate) => merge::begin(hub, *candidate, context),
         Command::EndMerge { tasks, moved } => merge::end(hub, &tasks, moved, context),
         Command::Operate(caller, operation) => {
             caller.may(Action::Operate)?;
-            let event = match operation {
-                Operation::PauseQueue => HubEvent::QueuePaused,
-                Operation::ResumeQueue => HubEvent::QueueResumed,
-                Operation::CreateToken { digest, role } => HubEvent::TokenCreated { digest, role },
-                Operation::RevokeToken { digest } => HubEvent::TokenRevoked { digest },
+            let events = match operation {
+                Operation::PauseQueue => vec![HubEvent::QueuePaused],
+                Operation::ResumeQueue => vec![HubEvent::QueueResumed],
+                Operation::CreateToken { digest, role } => vec![HubEvent::TokenCreated { digest, role }],
+                Operation::RevokeToken { digest } => vec![HubEvent::TokenRevoked { digest }],
+                Operation::ChangePrompt { source, agent, committed, change } => {
+                    learn::change_prompt(hub, source, agent, &committed, change)?
+                }
             };
-            Ok(vec![hub_entry(event, Some(caller.role()), context)])
+            Ok(events.into_iter().map(|event| hub_entry(event, Some(caller.role()), context)).collect())
         }
     }
 }
@@ -93,6 +99,7 @@ impl<'a> Case<'a> {
             Message::Retry { rulebook } => self.retry(rulebook),
             Message::RequestReroute(why) => self.request_reroute(&why),
             Message::Next => self.next(),
+            Message::Label { good } => self.label(good),
             Message::Handoff(dispatch, handoff) => {
                 self.require_pending(dispatch)?;
                 self.emit(Event::HandoffRecorded { handoff: Ok(handoff) })
@@ -104,7 +111,7 @@ impl<'a> Case<'a> {
         }
     }
 
-    fn learn(&mut self, attempt: Attempt, report: Report) -> Decided {
+    fn hear(&mut self, attempt: Attempt, report: Report) -> Decided {
         match report {
             // Money spent and work saved count whatever has become of the task.
             Report::Spent { dispatch, usage } => self.spent(dispatch, usage),

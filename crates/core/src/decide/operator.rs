@@ -53,7 +53,9 @@ impl Case<'_> {
             subjects: red.subjects().into_iter().map(str::to_owned).collect(),
             reason: reason.clone(),
         });
-        self.emit(Event::Approved { commit, approver: Role::Operator, waivers: waivers.collect() })
+        let waivers = waivers.collect();
+        self.label_by_decision(true)?;
+        self.emit(Event::Approved { commit, approver: Role::Operator, waivers })
     }
 
     pub(super) fn rework(
@@ -68,6 +70,7 @@ impl Case<'_> {
         self.require_patch(commit, 0)?;
         if caller == Caller::Operator {
             Scope::new(&files)?;
+            self.label_by_decision(false)?;
             self.renew(rulebook)?;
             self.emit(Event::Reset { scope: if files.is_empty() { self.task.scope.clone() } else { files } })?;
             self.emit(Event::FellBehind)?;

@@ -104,7 +104,8 @@ impl Case<'_> {
     }
 
     /// Records a verdict. One that comes before the gates have ended waits for them.
-    fn judge(&mut self, judgement: Judgement) -> Decided {
+    fn judge(&mut self, mut judgement: Judgement) -> Decided {
+        self.calibrate(&mut judgement);
         self.emit(Event::Judged { commit: self.task.head(), judgement })?;
         if self.task.phase == Phase::Reviewing { self.act_on_verdict() } else { Ok(()) }
     }

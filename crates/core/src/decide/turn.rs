@@ -103,6 +103,7 @@ impl Case<'_> {
             return Err(Refusal::Superseded);
         }
         if self.task.unsaved.is_none_or(|unsaved| unsaved.dispatch != dispatch) {
+            self.record_prompt(&self.pending()?.agent.clone(), &prompt_version)?;
             self.emit(Event::WorkspaceLent { prompt_version })?;
         }
         if is_outside { Ok(()) } else { self.hold_if_overspent() }
@@ -199,7 +200,12 @@ impl Case<'_> {
         // One that was recorded during the turn stands, unless the turn ends with another.
         if !handoff.trim().is_empty() {
             let handoff = Handoff::read(handoff).map_err(|problem| problem.to_string());
-            self.emit(Event::HandoffRecorded { handoff })?;
+            // A program that must end with a structured answer may only be repeating its summary.
+            let adds_no_decision = handoff.as_ref().is_ok_and(|last| last.decision().is_none());
+            let has_decided = self.pending()?.handoff.iter().flatten().any(|recorded| recorded.decision().is_some());
+            if !(has_decided && adds_no_decision) {
+                self.emit(Event::HandoffRecorded { handoff })?;
+            }
         }
         self.end_turn()
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use metacore_core::command::Report;
 use metacore_core::dispatch::Dispatch;
 use metacore_core::watchdog::{Alarm, MAX_RATE_LIMITED};
-use metacore_core::{Hold, HoldKind, Refusal};
+use metacore_core::{Digest, Hold, HoldKind, Refusal};
 use metacore_sandbox::Confinement;
 use metacore_workers::{
     Conversation, Failure, HubLink, Line, LineKind, Nudged, Progress, Running, Transcript, Turn, TurnEnd,
@@ -40,11 +40,13 @@ impl Errand {
     /// Gets the pending dispatch its workspace, and logs that it has one.
     pub async fn brief(&self, dispatch: &Dispatch) -> Result<Briefed> {
         let (repo, agent) = (self.repo().await?, self.rulebook.agent(&dispatch.agent)?);
-        let prompt = metacore_core::prompt::render(&self.task, dispatch, &self.rulebook, &agent.prompt)?;
+        let learning = self.engine.supervisor.learning();
+        let role = learning.prompt_for(&self.task, &dispatch.agent, &agent.prompt);
+        let prompt = metacore_core::prompt::render(&self.task, dispatch, &self.rulebook, role)?;
         let waiting = self.waiting("its workspace");
         let confinement = repo.lend(&self.task, dispatch.id, &self.rulebook.rules, &*self.toolchain()?).await?;
         drop(waiting);
-        let task = self.report(Report::WorkspaceLent { prompt_version: agent.version() }).await?;
+        let task = self.report(Report::WorkspaceLent { prompt_version: Digest::of(role) }).await?;
         task.pending().ok_or(Refusal::Superseded)?;
         Ok(Briefed { confinement, prompt, model: agent.model.clone() })
     }

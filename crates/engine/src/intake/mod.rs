@@ -16,13 +16,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::api::Rework;
+use crate::api::{NewLabel, Rework};
 use crate::ledger::{IdempotencyKey, Job};
 use crate::{Engine, Error, Result};
 
 const MAX_KEY_BYTES: usize = 255;
 
 pub static REWORK: Contract = Contract::new::<Rework>("rework");
+static LABEL: Contract = Contract::new::<NewLabel>("label");
 pub static MISFIT: Contract = Contract::new::<Misfit>("reroute_request");
 pub static DRAFT: Contract = Contract::new::<Draft>("reroute_draft");
 
@@ -35,6 +36,7 @@ pub enum Address {
     Rework(TaskId),
     Retry(TaskId),
     Revert(TaskId),
+    Label(TaskId),
     RerouteRequest(TaskId),
     Handoff(DispatchId),
     RerouteDraft(DispatchId),
@@ -102,6 +104,7 @@ impl Engine {
             Address::Retry(task) => {
                 (task, Message::Retry { rulebook: self.rules_for(caller, Action::Operate, task).await? })
             }
+            Address::Label(task) => (task, Message::Label { good: self.read::<NewLabel>(&LABEL, body)?.good }),
             Address::RerouteRequest(task) => (task, Message::RequestReroute(self.read(&MISFIT, body)?)),
             Address::Handoff(dispatch) => {
                 caller.may_reach(Action::TakeTurn, dispatch.task)?;
@@ -184,7 +187,13 @@ fn idempotency_key(caller: Caller, input: Input<'_>, key: &str) -> Result<Idempo
         return Err(Error::invalid(format!("an Idempotency-Key has 1 to {MAX_KEY_BYTES} bytes")));
     }
     // The same JSON is the same request, however it was spaced or ordered.
-    let body = schema::parse(input.body).map_or_else(|_| Digest::of(input.body), |json| Digest::of(json.to_string()));
+    let body = schema::parse(input.body).map_or_else(
+        |_| Digest::of(input.body),
+        |mut json| {
+            json.sort_all_objects();
+            Digest::of(json.to_string())
+        },
+    );
     let (caller, to) = (serde_json::json!(caller), serde_json::json!(input.to));
     Ok(IdempotencyKey { key: format!("{caller} {key}"), fingerprint: format!("{to} {body}") })
 }

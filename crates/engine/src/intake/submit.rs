@@ -28,7 +28,7 @@ impl Engine {
         let (repo, settings) = (self.site.repo(&lane.source).await?, self.site.settings());
         let tip = repo.tip(&lane.target).await?;
         let none = serde_json::Map::new();
-        let own = repo_settings(&settings, &lane.source).or_else(|| settings.repos.get(&lane.source));
+        let own = repo_settings(&settings, &lane.source);
         Ok((tip, repo.rulebook(tip, own.map_or(&none, |repo| &repo.rules)).await?))
     }
 
@@ -48,7 +48,7 @@ impl Engine {
         let find = |wanted: &str| known.iter().find(|(name, source, _)| name == wanted || source == wanted).cloned();
         let (name, source, default, is_new) = match find(repo) {
             Some((name, source, default)) => (name, source, default, false),
-            None if self.site.embeds_repo(repo) => (repo.to_owned(), repo.to_owned(), None, false),
+
             None if local_path(repo).is_none() => {
                 let names = known.iter().map(|(name, ..)| name.as_str());
                 let near = text::nearest(repo, names).map(|near| format!("did you mean `{near}`?"));

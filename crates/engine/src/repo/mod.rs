@@ -24,7 +24,7 @@ pub(crate) use git::GitRepo;
 
 use crate::Result;
 
-/// Every method is safe to repeat after a crash.
+/// Every method is safe to repeat after a crash. The defaults are those of a repository with nothing on disk.
 #[async_trait]
 pub trait Repo: Send + Sync {
     /// The branch that it has checked out, or that its remote names.
@@ -34,7 +34,9 @@ pub trait Repo: Send + Sync {
     /// A repository that the hub cannot work with is refused here, before an agent is paid.
     async fn rulebook(&self, commit: CommitId, overrides: &Map<String, Value>) -> Result<Arc<Rulebook>>;
     /// The configuration that `init` would write for `commit`.
-    async fn detected(&self, commit: CommitId) -> Result<Option<String>>;
+    async fn detected(&self, _commit: CommitId) -> Result<Option<String>> {
+        Ok(None)
+    }
 
     /// The workspace of `dispatch`: the one that it has, as it is, or else a new one with the task's work.
     async fn lend(&self, task: &Task, dispatch: DispatchId, rules: &Rules, toolchain: &Env) -> Result<Confinement>;
@@ -44,7 +46,9 @@ pub trait Repo: Send + Sync {
     /// The dispatches that have a workspace.
     fn lent(&self) -> Vec<DispatchId>;
     /// Removes checkouts that nothing uses, and says how many.
-    async fn prune(&self) -> Result<usize>;
+    async fn prune(&self) -> Result<usize> {
+        Ok(0)
+    }
 
     async fn import(&self, task: &Task, patch: &PatchReady) -> Result<Snapshot>;
     async fn carry(&self, work: Snapshot, onto: CommitId) -> Result<Carried>;
@@ -54,22 +58,30 @@ pub trait Repo: Send + Sync {
     async fn changed_paths(&self, base: CommitId, commit: CommitId) -> Result<Vec<RepoPath>>;
     /// The diff, cut to `max_bytes`, and whether that shows everything.
     async fn diff(&self, work: Snapshot, max_bytes: usize) -> Result<(Vec<u8>, bool)>;
-    async fn files(&self, commit: CommitId) -> Result<Vec<RepoPath>>;
+    async fn files(&self, _commit: CommitId) -> Result<Vec<RepoPath>> {
+        Ok(Vec::new())
+    }
 
     /// The errors, if any, that keep the request's gates from running on its base.
-    async fn measure_base(&self, request: &Request) -> Vec<GateResult>;
+    async fn measure_base(&self, _request: &Request) -> Vec<GateResult> {
+        Vec::new()
+    }
     async fn measure(&self, request: &Request) -> Vec<GateResult>;
     async fn changed_lines(&self, work: Snapshot) -> Result<u64>;
 
     /// One commit for each snapshot and message, each on the last.
     async fn candidate(&self, tip: CommitId, picks: Vec<(Snapshot, String)>) -> Result<Vec<Placed>>;
-    async fn obstacles(&self, target: &str, from: CommitId, to: CommitId) -> Result<Option<Obstacles>>;
+    async fn obstacles(&self, _target: &str, _from: CommitId, _to: CommitId) -> Result<Option<Obstacles>> {
+        Ok(None)
+    }
     /// The only call that moves a target.
     async fn advance(&self, permission: Mergeable) -> Result<Advanced>;
     /// Whether the target contains `to`, after an `advance` whose result is unknown.
     async fn settle(&self, target: &str, from: CommitId, to: CommitId) -> Result<bool>;
     /// The hub's trailers on each commit of the target's history that has any.
-    async fn trailers(&self, target: &str) -> Result<Vec<(CommitId, Vec<(String, String)>)>>;
+    async fn trailers(&self, _target: &str) -> Result<Vec<(CommitId, Vec<(String, String)>)>> {
+        Ok(Vec::new())
+    }
 }
 
 /// The path of a local `source`.
@@ -81,7 +93,7 @@ pub(crate) fn local_path(source: &str) -> Option<PathBuf> {
 }
 
 /// The one spelling of a source: a URL as it is, and for any path in a repository, its main work tree.
-pub(crate) fn identify(source: &str) -> Result<String> {
+pub fn identify(source: &str) -> Result<String> {
     let Some(path) = local_path(source) else { return Ok(source.to_owned()) };
     let main = metacore_git::locate(&path)?.main;
     let not_text =

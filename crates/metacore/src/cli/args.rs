@@ -116,6 +116,45 @@ pub enum Command {
     #[command(subcommand)]
     Map(Map),
 
+    /// Have the arbiter split a goal into tasks, and submit them once you confirm
+    Plan {
+        #[arg(required_unless_present = "from")]
+        goal: Option<String>,
+        /// Take the plan from a file that `plan --json` wrote
+        #[arg(long, value_name = "FILE", conflicts_with = "goal")]
+        from: Option<PathBuf>,
+        /// The worker for every task
+        #[arg(long, value_name = "W")]
+        worker: Option<String>,
+        /// Confirm without being asked
+        #[arg(long)]
+        yes: bool,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Say whether a task's approval was right
+    Label {
+        task: String,
+        #[arg(ignore_case = true)]
+        label: Goodness,
+    },
+    /// Report how far each arbiter's confidence holds, and list merges to review
+    Calibration {
+        /// Report on a CSV of `confidence,correct` instead
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
+        /// Certify a threshold for this error rate, such as 0.05
+        #[arg(long, value_name = "RATE")]
+        max_error: Option<f64>,
+    },
+    /// Compare prompt versions, and roll a new one out
+    Prompt {
+        #[command(subcommand)]
+        command: Prompt,
+        #[command(flatten)]
+        place: Place,
+    },
+
     /// Watch the hub take four scripted tasks, in a throwaway repository
     Demo,
     /// Write .metacore/config.toml from what is detected, or copy a built-in for editing
@@ -157,6 +196,8 @@ pub enum Command {
         #[arg(long, hide = true)]
         detached: bool,
     },
+    /// Serve the worker's and the orchestrator's tools over MCP on stdio; the daemon serves them at /mcp
+    Mcp,
     /// Say whether the daemon runs, and where
     Status,
     /// Stop the daemon; running turns go on when it next starts
@@ -204,10 +245,10 @@ pub struct Run {
 #[derive(Debug, Default, Args)]
 pub struct Place {
     /// A registered repository [default: the one that you are in]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", global = true)]
     pub repo: Option<String>,
     /// The branch to merge into [default: the one that is checked out]
-    #[arg(long, value_name = "B")]
+    #[arg(long, value_name = "B", global = true)]
     pub target: Option<String>,
 }
 
@@ -272,6 +313,43 @@ pub enum Map {
     },
     /// Validate a map file, with the agents and gates of the working tree
     Check { file: PathBuf },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Goodness {
+    Good,
+    Bad,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Prompt {
+    /// List each version with its first-pass rate, reworks, holds and cost
+    List,
+    /// Print a version and its record
+    Show {
+        agent: String,
+        /// [default: the current one]
+        version: Option<String>,
+    },
+    /// Compare two versions and their records
+    Diff {
+        agent: String,
+        /// [default: the current one]
+        old: Option<String>,
+        /// [default: the canary]
+        new: Option<String>,
+    },
+    /// Send a stable share of tasks to the prompt in FILE; it is rolled back if it does worse
+    Canary {
+        agent: String,
+        file: PathBuf,
+        #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u8).range(1..100))]
+        percent: u8,
+    },
+    /// Give every task the canary's prompt
+    Promote { agent: String },
+    /// End the canary or, with none, undo the last promotion
+    Rollback { agent: String },
 }
 
 #[derive(Debug, Subcommand)]

@@ -57,6 +57,11 @@ impl Client {
         Self::new(&daemon.url, given_token().map_or_else(operators, Ok)?)
     }
 
+    /// With an operator's token, it has an orchestrator's rights alone.
+    pub fn never_the_operator(self) -> Self {
+        Self { as_orchestrator: true, ..self }
+    }
+
     /// Whether it has the operator's own token, and not one that it was given.
     pub fn is_operator(&self) -> bool {
         given_token().is_none() && !self.as_orchestrator

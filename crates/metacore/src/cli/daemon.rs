@@ -1,6 +1,6 @@
 //! The daemon's life: one to a home, started on demand, and found again.
 
-use std::fs::{File, OpenOptions};
+use std::fs::OpenOptions;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::OpenOptionsExt;
@@ -12,9 +12,8 @@ use std::time::{Duration, Instant};
 use axum::serve::ListenerExt;
 use metacore_contracts::settings::Settings;
 use metacore_core::Fault;
-use metacore_engine::{Engine, Error, Home, Options, Result, SettingsSource};
-use rustix::fs::FlockOperation;
-use rustix::process::{Flock, FlockType, Resource, Rlimit};
+use metacore_engine::{Engine, Error, Home, HomeLock, Options, Result, SettingsSource};
+use rustix::process::{Resource, Rlimit};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -48,10 +47,6 @@ pub fn home() -> Result<Home> {
     )?))
 }
 
-fn lock_file(home: &Home) -> PathBuf {
-    home.root().join("daemon.lock")
-}
-
 fn description_file(home: &Home) -> PathBuf {
     home.root().join("daemon.json")
 }
@@ -60,17 +55,10 @@ fn log_file(home: &Home) -> PathBuf {
     home.root().join("daemon.log")
 }
 
-/// The process that holds the home's lock. The kernel says so, so no stale file can mislead.
-fn owner(home: &Home) -> Option<u32> {
-    let held =
-        rustix::process::fcntl_getlk(File::open(lock_file(home)).ok()?, &Flock::from(FlockType::WriteLock)).ok()??;
-    Some(held.pid.map_or(0, |pid| pid.as_raw_pid().unsigned_abs()))
-}
-
 /// The home's daemon, if one runs. One that is still starting is waited for.
 pub async fn find(home: &Home) -> Result<Option<Running>> {
     let began = Instant::now();
-    while let Some(pid) = owner(home) {
+    while let Some(pid) = home.owner() {
         let described =
             std::fs::read(description_file(home)).ok().and_then(|json| serde_json::from_slice::<Running>(&json).ok());
         if let Some(running) = described.filter(|running| running.pid == pid || pid == 0) {
@@ -124,7 +112,7 @@ fn start(home: &Home) -> Result<Running> {
 
 pub async fn wait_for_end(home: &Home, pid: u32) -> Result<()> {
     let began = Instant::now();
-    while owner(home) == Some(pid) {
+    while home.owner() == Some(pid) {
         if began.elapsed() > PATIENCE {
             return Err(stuck(home, pid));
         }
@@ -142,12 +130,13 @@ pub struct Served {
 
 impl Served {
     /// With no `fixed` settings, those of the home.
-    pub async fn start(home: &Home, fixed: Option<Settings>) -> Result<Self> {
+    pub async fn start(home: &Home, lock: HomeLock, fixed: Option<Settings>) -> Result<Self> {
         let listen = fixed.clone().map_or_else(|| home.settings(), Ok)?.listen;
         let listener = bind(listen).await?;
         let url = format!("http://{}", listener.local_addr()?);
         let engine = Engine::start(Options {
             home: home.clone(),
+            lock,
             store: Arc::new(metacore_store::Sqlite::open(&home.database()).map_err(Error::unavailable)?),
             settings: fixed.map_or(SettingsSource::File, |settings| SettingsSource::Fixed(settings.into())),
             program: std::env::current_exe()?,
@@ -158,7 +147,10 @@ impl Served {
         })
         .await?;
         let (listener, stopping) = (listener.tap_io(|stream| _ = stream.set_nodelay(true)), engine.clone());
-        let server = axum::serve(listener, metacore_server::router(engine.clone()));
+        let server = axum::serve(
+            listener,
+            metacore_server::router(engine.clone()).merge(super::mcp::router(engine.clone(), url.clone())),
+        );
         let server = server.with_graceful_shutdown(async move { stopping.stopping().await });
         Ok(Self { engine, url, server: tokio::spawn(server.into_future()) })
     }
@@ -218,16 +210,7 @@ pub async fn serve(detached: bool) -> Result<()> {
 
 async fn open() -> Result<(Home, Served, Running)> {
     let home = home()?.create()?;
-    let lock = OpenOptions::new().create(true).write(true).truncate(false).mode(0o600).open(lock_file(&home))?;
-    match rustix::fs::fcntl_lock(&lock, FlockOperation::NonBlockingLockExclusive) {
-        Err(rustix::io::Errno::AGAIN | rustix::io::Errno::ACCESS) => {
-            let running = format!("a daemon already serves {}", home.root().display());
-            return Err(Error::new(Fault::Conflict, running).hint("`metacore stop` ends it"));
-        }
-        locked => locked.map_err(std::io::Error::from)?,
-    }
-    // The kernel releases it when the process ends, however that happens.
-    std::mem::forget(lock);
+    let lock = home.lock()?;
     _ = std::fs::remove_file(description_file(&home));
 
     // Each running agent needs a few descriptors, and a shell's usual limit is 1,024.
@@ -235,7 +218,7 @@ async fn open() -> Result<(Home, Served, Running)> {
     let current = current.max(Some(maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES)));
     _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current, maximum });
 
-    let served = Served::start(&home, None).await?;
+    let served = Served::start(&home, lock, None).await?;
     let running = Running { url: served.url.clone(), pid: std::process::id(), version: VERSION.into() };
     std::fs::write(description_file(&home), serde_json::json!(running).to_string())?;
     Ok((home, served, running))

@@ -44,6 +44,11 @@ impl Text {
         self
     }
 
+    /// Without its styles.
+    pub fn plain(&self) -> String {
+        anstream::adapter::strip_str(&self.0).to_string()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

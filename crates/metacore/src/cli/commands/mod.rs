@@ -1,20 +1,23 @@
 //! One function for each command.
 
 mod audit;
+mod calibration;
 mod hub;
 mod init;
 mod maps;
-mod run;
+mod plan;
+mod prompts;
+pub mod run;
 mod schema;
 mod tasks;
-mod turns;
+pub mod turns;
 
 use clap::CommandFactory;
 use metacore_engine::Result;
 
-use super::args::{Audit, Cli, Command, Dlq, Map, Repo, Reroute, Token};
+use super::args::{Audit, Cli, Command, Dlq, Goodness, Map, Repo, Reroute, Token};
 use super::output::{self, Output};
-use super::{Exit, daemon, demo};
+use super::{Exit, daemon, demo, mcp};
 
 pub async fn run(command: Command, out: Output) -> Result<Exit> {
     match command {
@@ -47,6 +50,14 @@ pub async fn run(command: Command, out: Output) -> Result<Exit> {
         Command::Map(Map::Show { name, mermaid, place }) => maps::show(&name, mermaid, &place, out).await,
         Command::Map(Map::Check { file }) => maps::check(&file, out),
 
+        Command::Plan { goal, from, worker, yes, place } => {
+            plan::plan(goal, from.as_deref(), worker, yes, &place, out).await
+        }
+        Command::Label { task, label } => calibration::label(&task, label == Goodness::Good, out).await,
+        Command::Calibration { from, max_error } => calibration::report(from.as_deref(), max_error, out).await,
+        Command::Prompt { command, place } => prompts::run(command, &place, out).await,
+
+        Command::Mcp => mcp::serve_stdio().await.map(|()| Exit::Success),
         Command::Demo => demo::run(out).await,
         Command::Init { map, agent } => init::init(&map, &agent, out).await,
         Command::Repo(Repo::Add { name, source }) => init::add_repo(&name, &source, out),

@@ -73,7 +73,7 @@ pub async fn run(out: Output) -> Result<Exit> {
     let scratch = tempfile::Builder::new().prefix("metacore-demo-").tempdir()?;
     let (repo, home) = (scratch.path().join("shop"), Home::new(scratch.path().join("hub")).create()?);
     make_repository(&repo)?;
-    let served = Served::start(&home, Some(settings(&home).await?)).await?;
+    let served = Served::start(&home, home.lock()?, Some(settings(&home).await?)).await?;
     let played = play(&served.engine, &repo, out).await;
     served.stop().await;
     played
@@ -122,9 +122,8 @@ impl Scene {
                 )
                 .await
         };
-        let (prompt, files) = (self.prompt.to_owned(), self.files.iter().map(|file| (*file).to_owned()).collect());
-        let task =
-            NewTask { repo: here::path_text(repo)?, branch: "demo/{id}".into(), prompt, files, ..NewTask::default() };
+
+        let task = NewTask::new(&here::path_text(repo)?, "demo/{id}", self.prompt, self.files.iter().copied());
         let task_id = send(Address::NewTask, json!(task)).await?.id;
         loop {
             let task =
