@@ -161,6 +161,8 @@ impl Task {
             }
             Event::Reset { scope } => {
                 self.scope = scope.clone();
+                // The task goes on without the files that could not be saved, so they must never undo later work.
+                self.unsaved.iter_mut().for_each(|unsaved| unsaved.replaced |= unsaved.stuck);
                 (self.counts.reworks, self.counts.conflicts) = (0, 0);
             }
             Event::Retried => self.retry(at),

@@ -121,10 +121,13 @@ pub fn commit_message(task: &Task, queued: &Queued, hub: &str) -> String {
     let rest = if request.trim_start_matches(['#', ' ']) == task.title() { "" } else { request };
     let rest = rest.split_once('\n').filter(|(first, _)| first.trim().ends_with(&task.title())).map_or(rest, |s| s.1);
     // Indented, so that no line of a request can pose as a trailer, a comment or the start of a patch.
-    let body = text::clip(rest.trim_matches('\n'), MAX_BODY_BYTES);
+    let body = text::clip(rest.trim_matches(['\r', '\n']), MAX_BODY_BYTES);
     let body: String =
         text::printable(&body).lines().map(|line| format!("  {line}").trim_end().to_owned() + "\n").collect();
     let (title, gap, approval) = (task.title(), if body.is_empty() { "" } else { "\n" }, &queued.approval);
+    // The title cannot be indented, and a search of the log for a trailer reads it too.
+    let poses = ["metacore-", "---"].iter().any(|start| title.to_lowercase().starts_with(start));
+    let title = if poses { format!("\"{title}\"") } else { title };
     let trailers = format!(
         "{TASK_TRAILER}: {}\n{AUDIT_TRAILER}: {}:{}\n{HUB_TRAILER}: {hub}",
         task.id, approval.seq, approval.hash

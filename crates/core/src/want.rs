@@ -6,7 +6,7 @@ use metacore_contracts::messages::Handoff;
 use metacore_contracts::{CommitId, settings::EXTERNAL};
 
 use crate::dispatch::{Dispatch, Seat, Stage};
-use crate::map::{BLOCKED, Node, REROUTE};
+use crate::map::{BLOCKED, Node, REROUTE, REVIEW};
 use crate::task::Phase;
 use crate::{HoldKind, Refusal, Rulebook, State, Task};
 
@@ -94,12 +94,17 @@ impl Task {
         let mut checks = self.own_checks(dispatch, rulebook)?;
         let untouched = dispatch.found.map_or(self.snapshot.is_none_or(|work| work.empty), |f| f.commit == self.head());
         checks.files.take_if(|_| untouched);
-        let moves_on = |node: &Node| match &dispatch.handoff {
-            None => node.follow(None).is_some(),
-            Some(handoff) => handoff.as_ref().is_ok_and(|handoff| node.follow(handoff.decision()).is_some()),
-        };
-        if !dispatch.node(rulebook)?.is_some_and(moves_on) {
-            checks.gates.clear();
+        let edge = dispatch.node(rulebook)?.and_then(|node| match &dispatch.handoff {
+            None => node.follow(None),
+            Some(handoff) => node.follow(handoff.as_ref().ok()?.decision()),
+        });
+        match edge {
+            None => checks.gates.clear(),
+            // A retry or a reroute can bring markers to a node that cannot write, and no merge gate looks for them.
+            Some(REVIEW) if !self.conflicts.is_empty() && !dispatch.seat.writes() => {
+                checks.gates.push(gate::CONFLICT_MARKERS.to_owned());
+            }
+            Some(_) => {}
         }
         Ok(checks)
     }
@@ -145,6 +150,12 @@ impl Task {
         let conflicts = self.conflicts.iter().filter(|_| node.writes());
         let files = node.files.as_ref().map(|files| (found, files.iter().chain(conflicts).cloned().collect()));
         Ok(Checks { files, gates })
+    }
+}
+
+impl Seat {
+    pub(crate) fn writes(&self) -> bool {
+        matches!(self, Self::Node { writes: true, .. })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Landing a finished dispatch: the one function that chooses where a task goes next.
 
+use metacore_contracts::evidence::gate::CONFLICT_MARKERS;
 use metacore_contracts::evidence::{GateResult, Outcome};
 use metacore_contracts::messages::Handoff;
 use metacore_contracts::text;
@@ -44,10 +45,12 @@ impl Case<'_> {
             self.hold(HoldKind::GateError, broken)
         } else if !red.is_empty() {
             self.emit(Event::Landed { ending: Ending::Red(red.iter().map(|result| result.name.clone()).collect()) })?;
-            if self.may_return(&red, &policy::describe(&red))? {
-                self.repeat(dispatch, Cause::RedGates(red))
-            } else {
+            if !self.may_return(&red, &policy::describe(&red))? {
                 Ok(())
+            } else if self.task.dispatch().is_some_and(needs_a_writer) {
+                self.resume_at_rework_node(Cause::RedGates(red))
+            } else {
+                self.repeat(dispatch, Cause::RedGates(red))
             }
         } else if self.task.has_draft() {
             self.apply_draft(&dispatch)
@@ -138,6 +141,11 @@ impl Case<'_> {
         let briefing = self.task.dispatch().cloned();
         self.visit(&node, cause, briefing.as_ref(), None)
     }
+}
+
+/// Its node cannot write, and has broken no rule of its own: only conflict markers stand in the way.
+pub(super) fn needs_a_writer(dispatch: &Dispatch) -> bool {
+    !dispatch.seat.writes() && matches!(&dispatch.stage, Stage::Landed(Ending::Red(red)) if red == &[CONFLICT_MARKERS])
 }
 
 /// A gate that was not measured has not passed.

@@ -6,6 +6,7 @@ use metacore_contracts::Scope;
 use metacore_contracts::evidence::Outcome;
 use metacore_contracts::messages::Role;
 
+use super::landing::needs_a_writer;
 use super::{Case, Decided, hub_entry, pin};
 use crate::dispatch::{Cause, Ending, RerouteRequest, Stage};
 use crate::hold::Exit;
@@ -38,8 +39,11 @@ impl Case<'_> {
         if let Some(gate) = waive.iter().find(|gate| !known.contains(gate)) {
             return Err(Refusal::UnknownGate { gate: gate.clone(), known });
         }
+        // No waiver covers an error, and the queue runs again what could not run there.
+        let runs_again = |outcome| outcome == Outcome::Error && matches!(self.task.phase, Phase::Queued(_));
+        let red = self.task.red_gates().filter(|red| !runs_again(red.outcome));
         let (waived, unwaived): (Vec<_>, Vec<_>) =
-            self.task.red_gates().partition(|red| red.outcome == Outcome::Fail && waive.contains(&red.name));
+            red.partition(|red| red.outcome == Outcome::Fail && waive.contains(&red.name));
         if !unwaived.is_empty() {
             let gates = self.task.red_gates().map(|red| red.name.clone()).collect();
             return Err(Refusal::Unwaived { task: self.task.id, gates });
@@ -89,7 +93,7 @@ impl Case<'_> {
         match self.task.dispatch().cloned() {
             _ if !node_exists || self.task.has_reached_review() => self.resume_at_rework_node(cause),
             None if self.task.phase == Phase::Measuring => self.resume_at_rework_node(cause),
-            Some(latest) if matches!(latest.stage, Stage::Landed(Ending::Moved(_))) => {
+            Some(latest) if matches!(latest.stage, Stage::Landed(Ending::Moved(_))) || needs_a_writer(&latest) => {
                 self.resume_at_rework_node(cause)
             }
             Some(latest) if latest.seat.node().is_some() => self.repeat(latest, cause),

@@ -134,8 +134,8 @@ impl Checker<'_> {
         let reachable: BTreeSet<&str> = map.walk().into_iter().map(|(name, _)| name).collect();
         let (reaches_review, reaches_exit) = (leading_to(map, &[REVIEW]), leading_to(map, &EXITS));
         for name in map.nodes.keys().map(String::as_str) {
-            let is_root = name == map.start || map.entries.iter().any(|entry| entry == name);
-            if !reachable.contains(name) && map.rework.as_deref() != Some(name) {
+            let is_root = map.roots().any(|root| root == name);
+            if !reachable.contains(name) {
                 let message = format!("node `{name}` is unreachable");
                 self.report(&["nodes", name], message, || "lead an edge to it, or remove it".into());
             } else if !(if is_root { &reaches_review } else { &reaches_exit }).contains(name) {

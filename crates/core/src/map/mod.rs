@@ -101,11 +101,16 @@ impl Node {
 }
 
 impl Map {
-    /// The nodes that a task can reach from the start or an entry, nearest first.
+    /// The nodes at which a task can arrive by no edge.
+    fn roots(&self) -> impl Iterator<Item = &str> {
+        [&self.start].into_iter().chain(&self.entries).chain(&self.rework).map(String::as_str)
+    }
+
+    /// The nodes that a task can reach from the start, an entry or the `rework` node, nearest first.
     pub fn walk(&self) -> Vec<(&str, &Node)> {
         let (mut order, mut seen) = (Vec::new(), BTreeSet::new());
-        for root in [&self.start].into_iter().chain(&self.entries) {
-            let mut queue = VecDeque::from([root.as_str()]);
+        for root in self.roots() {
+            let mut queue = VecDeque::from([root]);
             while let Some(name) = queue.pop_front() {
                 if let Some(node) = self.nodes.get(name).filter(|_| seen.insert(name)) {
                     order.push((name, node));
