@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use metacore_contracts::document::Problem;
+use metacore_contracts::document::{Document, MAX_DOCUMENT_BYTES, Problem};
 use metacore_contracts::evidence::gate;
 use metacore_contracts::rules::Rules;
 use serde::{Deserialize, Serialize};
@@ -62,7 +62,14 @@ impl Rulebook {
         }
         for (file, bytes) in maps {
             let mut map = book.read_map(file, bytes);
-            let name = map.as_ref().map_or(stem(file), |map| &map.name).to_owned();
+            // A broken map keeps its name, or a built-in that it replaces would be used in silence.
+            let written = || {
+                let document = Document::yaml(file, Problem::text(file, bytes).ok()?, MAX_DOCUMENT_BYTES).ok()?;
+                document.value["name"].as_str().map(str::to_owned)
+            };
+            let name = map
+                .as_ref()
+                .map_or_else(|_| written().unwrap_or_else(|| stem(file).to_owned()), |map| map.name.clone());
             if book.maps.contains_key(&name) {
                 map = Err(vec![Problem::new(file, None, format!("another map is called `{name}`"), "rename one")]);
             }

@@ -131,7 +131,7 @@ pub struct DeadLetter {
     pub to: Address,
     /// As it came, less secrets. Text that is no JSON stands as a string.
     pub event: Value,
-    /// False when it was cut short.
+    /// False when it was cut short, or its diff or prompt was redacted. It cannot be replayed then.
     pub whole: bool,
     pub errors: Vec<String>,
 }
@@ -235,13 +235,23 @@ pub struct Diagnosis {
     pub message: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct AuditQuery {
+    /// Replay the log however long it is.
+    pub replay: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct AuditReport {
     pub entries: u64,
     /// The newest entry's hash.
     pub head: String,
     /// How many commits on the targets name an entry of this hub.
     pub trailers: usize,
+    pub checkpoints: usize,
+    /// The stored state was compared with a replay.
+    pub replayed: bool,
     /// What is wrong, the first bad entry first. Empty when the log verifies.
     pub problems: Vec<String>,
     /// The targets that could not be read.

@@ -1,4 +1,4 @@
-//! Verifying the log: its chain, and the entries that the targets' commits name.
+//! Verifying the log: its chain, the entries that checkpoints and the targets' commits name, and the state that it gives.
 
 use std::collections::BTreeMap;
 
@@ -7,27 +7,39 @@ use metacore_core::task::Lane;
 use metacore_core::{Action, Caller};
 use metacore_store::Verifier;
 
-use crate::api::AuditReport;
+use crate::api::{AuditQuery, AuditReport};
 use crate::{Engine, Error, Result, blocking};
+
+/// A replay is several times slower than the rest, so a longer log is replayed only on request.
+const ALWAYS_REPLAYED: u64 = 100_000;
 
 /// By entry number: each hash that something outside the store gives that entry, and who says so.
 type Witnesses = BTreeMap<u64, Vec<(String, String)>>;
 
 impl Engine {
-    pub async fn verify(&self, caller: Caller) -> Result<AuditReport> {
+    pub async fn verify(&self, caller: Caller, AuditQuery { replay }: AuditQuery) -> Result<AuditReport> {
         caller.may(Action::Browse)?;
         // Read first, so that the log cannot be behind them for an honest reason.
         let (mut witnesses, unchecked) = self.trailers().await;
         let (trailers, store) = (witnesses.values().map(Vec::len).sum(), self.store.clone());
+        let engine = self.clone();
         blocking(move || {
             let (mut verifier, mut problems, mut broken) = (Verifier::default(), Vec::new(), None);
+            let signed = engine.checkpoints()?;
+            for (file, head) in &signed {
+                match head {
+                    Some(head) => {
+                        witnesses.entry(head.seq).or_default().push((head.hash.clone(), "a signed checkpoint".into()))
+                    }
+                    None => problems.push(format!("{file} is not a checkpoint that this hub signed")),
+                }
+            }
             store.scan(0, &mut |seq, entry, hash| {
                 broken = verifier.check(seq, entry, hash).err();
                 let others = witnesses.remove(&seq).into_iter().flatten().filter(|(named, _)| named != hash);
-                problems.extend(
-                    others
-                        .map(|(_, who)| format!("entry {seq} is not the one that {who} names: the log was rewritten")),
-                );
+                problems.extend(others.map(|(_, who)| {
+                    format!("entry {seq} is not the one that {who} names: the log was rewritten there or before")
+                }));
                 broken.is_none()
             })?;
             let head = verifier.head();
@@ -36,7 +48,19 @@ impl Engine {
                     format!("{who} names entry {seq}, and the log ends at {}: it was cut or rolled back", head.seq)
                 });
             problems.extend(broken.map_or_else(|| cut.collect(), |broken| vec![broken.to_string()]));
-            Ok::<_, Error>(AuditReport { entries: head.seq, head: head.hash.clone(), trailers, problems, unchecked })
+            let replayed = problems.is_empty() && (replay || head.seq <= ALWAYS_REPLAYED);
+            if replayed {
+                problems = crate::replay::differences(&store, head.seq)?;
+            }
+            Ok::<_, Error>(AuditReport {
+                entries: head.seq,
+                head: head.hash.clone(),
+                trailers,
+                checkpoints: signed.len(),
+                replayed,
+                problems,
+                unchecked,
+            })
         })
         .await
     }

@@ -7,10 +7,11 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use metacore_arbiters::Arbiter;
+use metacore_contracts::Timestamp;
 use metacore_contracts::settings::Settings;
 use metacore_core::command::Command;
 use metacore_core::{Action, Caller, Task};
-use metacore_store::Store;
+use metacore_store::{Head, Store};
 use metacore_workers::Worker;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -61,6 +62,9 @@ pub struct Parts {
     pub(crate) pulses: Pulses,
     pub(crate) pauses: Pauses,
     pub(crate) shutdown: CancellationToken,
+    /// When this run began, and where the log ended then.
+    pub(crate) started: Timestamp,
+    pub(crate) first_head: Head,
     work: TaskTracker,
     runtime: tokio::runtime::Handle,
     lock: parking_lot::Mutex<Option<HomeLock>>,
@@ -101,6 +105,8 @@ impl Engine {
             pulses: Pulses::default(),
             pauses: Pauses::default(),
             shutdown: CancellationToken::new(),
+            started: crate::now(),
+            first_head: ledger.head.clone(),
             work: TaskTracker::new(),
             runtime: tokio::runtime::Handle::current(),
             lock: Some(options.lock).into(),
@@ -108,6 +114,7 @@ impl Engine {
         }));
         engine.publish(&ledger, &ledger.hub.tasks.values().cloned().collect::<Vec<_>>());
         engine.spawn(engine.clone().notify(ledger.head.seq));
+        engine.spawn(engine.clone().keep_checkpoints());
         let writing = engine.clone();
         std::thread::Builder::new().name("ledger".into()).spawn(move || writing.write(ledger, &jobs))?;
         Ok(engine)
@@ -122,6 +129,7 @@ impl Engine {
         let (done, stopped) = oneshot::channel();
         if self.writer.send(ToWriter::Stop(done)).is_ok() {
             _ = stopped.await;
+            self.checkpoint().await;
         }
         self.lock.lock().take();
     }

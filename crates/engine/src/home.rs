@@ -25,6 +25,15 @@ pub struct HomeLock {
     file: Option<File>,
 }
 
+impl HomeLock {
+    /// Leaves it to the kernel to release the lock, so that whoever waits for the lock has waited for the process.
+    #[must_use]
+    pub fn until_exit(mut self) -> Self {
+        std::mem::forget(self.file.take());
+        self
+    }
+}
+
 impl Drop for HomeLock {
     fn drop(&mut self) {
         let mut held = HELD.lock();
@@ -91,6 +100,10 @@ impl Home {
 
     pub(crate) fn secret(&self) -> PathBuf {
         self.0.join("secret")
+    }
+
+    pub(crate) fn checkpoints(&self) -> PathBuf {
+        self.0.join("checkpoints")
     }
 
     pub(crate) fn processes(&self) -> PathBuf {

@@ -77,8 +77,18 @@ pub(crate) fn decode<T: DeserializeOwned>(what: impl std::fmt::Display, json: &s
     })
 }
 
+pub(crate) fn task_row(task: &Task) -> TaskRow {
+    TaskRow {
+        id: task.id.0,
+        state: task.state().name().into(),
+        live: task.is_live(),
+        active: task.is_active(),
+        json: encode(task),
+    }
+}
+
 pub(crate) fn load_task(store: &dyn Store, id: TaskId) -> Result<Option<Arc<Task>>> {
-    store.task(id.0)?.map(|json| decode(format_args!("task {id}"), &json)).transpose()
+    store.task(id.0)?.map(|row| decode(format_args!("task {id}"), &row.json)).transpose()
 }
 
 /// One task that cannot be read is set aside, so that the others go on.
@@ -151,13 +161,7 @@ impl Ledger {
         let outcomes = jobs.iter().map(|job| self.decide_one(job, context, &mut batch, &mut touched)).collect();
 
         let changed: Vec<Arc<Task>> = touched.iter().map(|id| self.hub.tasks[id].clone()).collect();
-        batch.tasks.extend(changed.iter().map(|task| TaskRow {
-            id: task.id.0,
-            state: task.state().name(),
-            live: task.is_live(),
-            active: task.is_active(),
-            json: encode(task),
-        }));
+        batch.tasks.extend(changed.iter().map(|task| task_row(task)));
         if !Arc::ptr_eq(&board, &self.hub.board) {
             batch.records.push(record(BOARD, "", &self.hub.board));
         }

@@ -10,6 +10,7 @@
 pub mod api;
 mod audit;
 mod calibration;
+mod checkpoints;
 mod doctor;
 mod effects;
 mod engine;
@@ -22,6 +23,7 @@ mod notify;
 mod plan;
 mod prompts;
 mod query;
+mod replay;
 pub mod repo;
 mod site;
 mod supervisor;

@@ -1,5 +1,6 @@
 //! Tokens, and whose they are.
 
+use ed25519_dalek::SigningKey;
 use hmac::{Hmac, KeyInit, Mac};
 use metacore_contracts::DispatchId;
 use metacore_contracts::messages::Role;
@@ -15,8 +16,12 @@ use crate::{Engine, Error, Home, Result};
 const PREFIX: &str = "mct_";
 
 pub(crate) fn sign(key: &[u8], message: &[u8]) -> String {
+    hex::encode(mac(key, message))
+}
+
+fn mac(key: &[u8], message: &[u8]) -> [u8; 32] {
     let mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
-    hex::encode(mac.chain_update(message).finalize().into_bytes())
+    mac.chain_update(message).finalize().into_bytes().into()
 }
 
 /// The dispatch that a worker's token says it is for.
@@ -30,7 +35,7 @@ fn random_hex() -> Result<String> {
     Ok(hex::encode(bytes))
 }
 
-/// The hub's one secret, kept outside the store. The operator's token, workers' tokens and the hub's id follow from it.
+/// The hub's one secret, kept outside the store. Tokens, the signing key and the hub's id follow from it.
 pub struct Secret {
     key: Vec<u8>,
     operator: String,
@@ -61,6 +66,10 @@ impl Secret {
     /// Tells this hub's trailers from another's. It outlives the store, so that a replaced store is noticed.
     pub(crate) fn hub_id(&self) -> String {
         sign(&self.key, b"hub id")[..12].to_owned()
+    }
+
+    pub(crate) fn signing_key(&self) -> SigningKey {
+        SigningKey::from_bytes(&mac(&self.key, b"signing key"))
     }
 
     pub(crate) fn worker_token(&self, dispatch: DispatchId) -> String {

@@ -142,8 +142,9 @@ impl Store {
     }
 
     /// Points `branch` at the source to an unsigned commit with the snapshot's files. Safe to repeat.
+    /// It replaces only an earlier offer with the same `message`: any other is someone else's work.
     pub fn offer(&self, branch: &str, snapshot: Snapshot, message: &str) -> Result<Offered> {
-        let (name, key) = (branch_ref(branch)?, key_of(branch)?);
+        let (name, key) = (branch_ref(branch)?, key_of(&format!("{branch}\n{message}"))?);
         let record = |commit: ObjectId| format!("refs/offers/{key}-{commit}");
         let root = self.objects.root(snapshot.commit)?;
         let baton = self.baton(branch)?;

@@ -46,6 +46,12 @@ impl Store {
         Ok(commit_id(tip))
     }
 
+    /// The same, when that takes no process and no write: the source is local, and its tip has been seen before.
+    pub fn known_tip(&self, branch: &str) -> Option<CommitId> {
+        let tip = self.user.as_ref()?.read_ref(&branch_ref(branch).ok()?).ok()??;
+        self.is_pinned(tip).ok()?.then(|| commit_id(tip))
+    }
+
     /// Records that the source has `tip`, so that the next fetch brings only what is newer.
     pub(crate) fn note_tip(&self, branch: &str, tip: ObjectId) -> Result<()> {
         self.write_ref(&format!("refs/tips/{}", key_of(branch)?), tip)?;

@@ -10,7 +10,7 @@ use metacore_core::Action::{self, Browse, Drive, Operate, Read, TakeTurn, Work};
 use metacore_core::reroute::{Draft, Misfit};
 use metacore_core::view::TaskView;
 use metacore_engine::api::*;
-use metacore_engine::{Address, Engine, Error, Input};
+use metacore_engine::{Address, Engine, Input};
 use schemars::JsonSchema;
 use serde_json::Value;
 
@@ -67,8 +67,7 @@ impl Route {
 const JSON: &str = "application/json";
 const DIFF: &str = "text/x-diff";
 
-async fn receive(posted: Posted, to: Result<Address, Error>) -> Reply<Json<Accepted>> {
-    let to = to.map_err(|bad| posted.sender.clone().err().unwrap_or(bad))?;
+async fn receive(posted: Posted, to: Address) -> Reply<Json<Accepted>> {
     let input = Input { to, body: &posted.body, idempotency_key: posted.idempotency_key.as_deref() };
     Ok(Json(posted.engine.receive(posted.sender, input).await?.into()))
 }
@@ -78,7 +77,12 @@ fn input<T>(line: &'static str, action: Action, summary: &'static str, to: fn(T)
 where
     T: std::str::FromStr<Err: std::fmt::Display> + Send + 'static,
 {
-    let handler = async move |Id(id): Id<T>, posted: Posted| receive(posted, id.map(to)).await;
+    let handler = async move |Id(id): Id<T>, posted: Posted| {
+        if id.is_err() {
+            posted.sender.clone()?.may(action)?;
+        }
+        receive(posted, to(id?)).await
+    };
     Route { is_input: true, ..route(line, action, summary, handler) }
 }
 
@@ -87,9 +91,8 @@ pub fn all() -> Vec<Route> {
 }
 
 fn inputs() -> Vec<Route> {
-    let submit =
-        async |posted: Posted| receive(posted, Ok(Address::NewTask)).await.map(|task| (StatusCode::CREATED, task));
-    let event = async |posted: Posted| receive(posted, Ok(Address::Event)).await;
+    let submit = async |posted: Posted| receive(posted, Address::NewTask).await.map(|task| (StatusCode::CREATED, task));
+    let event = async |posted: Posted| receive(posted, Address::Event).await;
     vec![
         Route { is_input: true, ..route("POST /v1/tasks", Drive, "Submit a task", submit).takes::<NewTask>() },
         Route {
@@ -179,7 +182,7 @@ fn hub() -> Vec<Route> {
     let replay = async |Call(engine, caller): Call, Id(id): Id<String>| {
         Reply::Ok(Json(Accepted::from(engine.replay(caller, &id?).await?)))
     };
-    let verify = async |Call(engine, caller): Call| Reply::Ok(Json(engine.verify(caller).await?));
+    let verify = async |Call(engine, caller): Call, Query(query)| Reply::Ok(Json(engine.verify(caller, query).await?));
     let token = async |Call(engine, caller): Call, Json(new)| Reply::Ok(Json(engine.create_token(caller, new).await?));
     let revoke = async |Call(engine, caller): Call, Json(Revocation { token })| {
         Reply::Ok(Json(engine.revoke_token(caller, &token).await?))
@@ -203,7 +206,7 @@ fn hub() -> Vec<Route> {
             .gives_as::<String>(EVENT_STREAM),
         route("GET /v1/audit/export", Browse, "The log: `seq`, `entry` and `hash`", streams::export)
             .gives_as::<Value>(JSON_LINES),
-        route("GET /v1/audit/verify", Browse, "Verify the log", verify).gives::<AuditReport>(),
+        route("GET /v1/audit/verify", Browse, "Verify the log", verify).query::<AuditQuery>().gives::<AuditReport>(),
         route("POST /v1/tokens", Operate, "Create a token", token).takes::<NewToken>().gives::<TokenView>(),
         route("POST /v1/tokens/revoke", Operate, "Revoke a token", revoke).takes::<Revocation>().gives::<()>(),
         route("POST /v1/doctor", Operate, "Check that a task could run", doctor)

@@ -37,10 +37,10 @@ pub struct Batch {
 }
 
 /// A task's state after the batch, so that nothing needs to replay the log.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct TaskRow {
     pub id: u32,
-    pub state: &'static str,
+    pub state: String,
     /// Something may still happen to it.
     pub live: bool,
     /// The hub has work to do for it now.
@@ -84,7 +84,7 @@ pub trait Store: Send + Sync {
     /// Calls `visit` with each row after `seq`, in order, until it returns false.
     fn scan(&self, after: u64, visit: &mut dyn FnMut(u64, &str, &str) -> bool) -> Result<()>;
 
-    fn task(&self, id: u32) -> Result<Option<String>>;
+    fn task(&self, id: u32) -> Result<Option<TaskRow>>;
     fn last_task(&self) -> Result<u32>;
     fn active_tasks(&self) -> Result<Vec<(u32, String)>>;
     fn tasks(&self, page: &Page) -> Result<Vec<(u32, String)>>;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Params, TransactionBehavior, params};
 
-use crate::{Batch, Error, Head, KEY_LIFETIME_MS, KeyUse, Page, Record, Result, Store};
+use crate::{Batch, Error, Head, KEY_LIFETIME_MS, KeyUse, Page, Record, Result, Store, TaskRow};
 
 /// The store format that this version writes. It is SQLite's `user_version`.
 pub const FORMAT: u32 = MIGRATIONS.len() as u32;
@@ -148,9 +148,14 @@ impl Store for Sqlite {
         })
     }
 
-    fn task(&self, id: u32) -> Result<Option<String>> {
+    fn task(&self, id: u32) -> Result<Option<TaskRow>> {
         self.read(|db| {
-            db.prepare_cached("SELECT json FROM tasks WHERE id = ?")?.query_row([id], |row| row.get(0)).optional()
+            let mut select = db.prepare_cached("SELECT state, live, active, json FROM tasks WHERE id = ?")?;
+            select
+                .query_row([id], |row| {
+                    Ok(TaskRow { id, state: row.get(0)?, live: row.get(1)?, active: row.get(2)?, json: row.get(3)? })
+                })
+                .optional()
         })
     }
 

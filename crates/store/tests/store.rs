@@ -31,7 +31,7 @@ fn a_writer_that_lost_the_race_changes_nothing() {
     let dir = tempfile::tempdir().unwrap();
     let [winner, loser] = [(); 2].map(|()| Sqlite::open(&dir.path().join("hub.db")).unwrap());
     let mut late = batch(loser.head().unwrap(), &["b"]);
-    late.tasks.push(TaskRow { id: 1, state: "X", live: true, active: true, json: "{}".into() });
+    late.tasks.push(TaskRow { id: 1, state: "X".into(), live: true, active: true, json: "{}".into() });
 
     winner.append(&batch(winner.head().unwrap(), &["a"])).unwrap();
 
@@ -82,8 +82,13 @@ fn a_flood_of_one_class_of_letters_evicts_no_other() {
 fn tasks_are_paged_newest_first_and_only_active_ones_load_at_start() {
     let dir = tempfile::tempdir().unwrap();
     let store = Sqlite::open(&dir.path().join("hub.db")).unwrap();
-    let row =
-        |id| TaskRow { id, state: ["A", "B"][id as usize % 2], live: id > 2, active: id == 4, json: String::new() };
+    let row = |id| TaskRow {
+        id,
+        state: ["A", "B"][id as usize % 2].into(),
+        live: id > 2,
+        active: id == 4,
+        json: String::new(),
+    };
     store.append(&Batch { tasks: (1..=6).map(row).collect(), ..Batch::default() }).unwrap();
     let ids = |page| store.tasks(&page).unwrap().into_iter().map(|(id, _)| id).collect::<Vec<_>>();
 

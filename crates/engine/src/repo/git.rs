@@ -8,7 +8,7 @@ use metacore_contracts::document::{MAX_DOCUMENT_BYTES, Problem};
 use metacore_contracts::evidence::GateResult;
 use metacore_contracts::messages::PatchReady;
 use metacore_contracts::rules::{RULES_FILE, Rules};
-use metacore_contracts::settings::MergeMode;
+use metacore_contracts::settings::{MergeMode, RepoSettings};
 use metacore_contracts::{CommitId, DispatchId, RepoPath};
 use metacore_core::command::Carried;
 use metacore_core::task::Snapshot;
@@ -38,13 +38,14 @@ pub(crate) struct GitRepo {
 impl GitRepo {
     pub async fn open(site: &Site, source: &str) -> Result<Self> {
         let (settings, dir) = (site.settings(), site.home.repo(source));
-        let own = repo_settings(&settings, source).cloned().unwrap_or_default();
+        let own = repo_settings(&settings, source).cloned();
+        let own = own.unwrap_or_else(|| RepoSettings { source: source.to_owned(), ..RepoSettings::default() });
         let mode = match merge_mode(source, own.merge) {
             MergeMode::Local => git::Mode::Local,
             MergeMode::Push => git::Mode::Push,
         };
         let user_checkout = local_path(source);
-        let source = user_checkout.clone().map_or_else(|| Source::Url(source.to_owned()), Source::Path);
+        let source = user_checkout.clone().map_or_else(|| Source::Url(own.source.clone()), Source::Path);
         let (sandbox, slots, redactor) = (site.sandbox.clone(), site.gate_slots.clone(), site.redactor());
         blocking(move || {
             let store = Store::open(&dir.join("git"), source.clone(), mode)?;
@@ -86,8 +87,11 @@ fn read_rulebook(store: &Store, commit: CommitId, overrides: &Map<String, Value>
             Problem::new(RULES_FILE, None, "it is not a regular file", "commit the file itself, not a link").into()
         );
     }
-    let mut rules =
-        Rules::read(bytes.as_deref().map(|bytes| Problem::text(RULES_FILE, bytes)).transpose()?, overrides)?;
+    let text = bytes.as_deref().map(|bytes| Problem::text(RULES_FILE, bytes)).transpose();
+    let mut rules = text.and_then(|text| Rules::read(text, overrides)).map_err(|problem| Problem {
+        hint: format!("{} (the hub reads this file as it is committed on the target branch)", problem.hint),
+        ..problem
+    })?;
     if rules.tests().is_none()
         && let Some(detected) = metacore_gates::detect(store, commit)?
     {
@@ -122,6 +126,10 @@ impl Repo for GitRepo {
     }
 
     async fn tip(&self, target: &str) -> Result<CommitId> {
+        // Every submission asks, and a hop to another thread would cost more than the answer.
+        if let Some(tip) = self.store.known_tip(target) {
+            return Ok(tip);
+        }
         let target = target.to_owned();
         self.git(move |store| store.tip(&target)).await
     }

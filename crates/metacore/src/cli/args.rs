@@ -388,9 +388,14 @@ pub enum Dlq {
 
 #[derive(Debug, Subcommand)]
 pub enum Audit {
-    /// Check the chain, and the entries that the targets' commits name; or the chain of an export
-    Verify { file: Option<PathBuf> },
-    /// Print the log as JSON Lines
+    /// Check the chain, the checkpoints, the targets' trailers and the stored state; or the chain of an export
+    Verify {
+        file: Option<PathBuf>,
+        /// Replay even a log of over 100,000 entries against the stored state
+        #[arg(long, conflicts_with = "file")]
+        replay: bool,
+    },
+    /// Print the log as JSON Lines, or with --json as one array
     Export,
 }
 

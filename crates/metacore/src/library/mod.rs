@@ -11,7 +11,7 @@ use metacore_contracts::TaskId;
 use metacore_contracts::messages::NewTask;
 use metacore_core::view::TaskView;
 use metacore_core::{Caller, Task, policy};
-use metacore_engine::api::{AuditReport, DeadLetter};
+use metacore_engine::api::{AuditQuery, AuditReport, DeadLetter};
 use metacore_engine::{Address, Engine, Error, Input, Result};
 use serde::Serialize;
 
@@ -95,7 +95,7 @@ pub struct Audit<'a>(&'a Engine);
 impl Audit<'_> {
     /// Fails with the first bad entry.
     pub async fn verify(&self) -> Result<AuditReport> {
-        let report = self.0.verify(Caller::Operator).await?;
+        let report = self.0.verify(Caller::Operator, AuditQuery { replay: true }).await?;
         report.problems.first().map(Error::invalid).map_or(Ok(report), Err)
     }
 }

@@ -3,20 +3,20 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use metacore_engine::api::AuditReport;
+use metacore_engine::api::{AuditQuery, AuditReport};
 use metacore_engine::{Error, Result};
 use metacore_store::{Row, Verifier};
 
-use crate::cli::client::Client;
+use crate::cli::client::{Client, decode};
 use crate::cli::output::{self, Output, PLAIN, RED, Text};
 use crate::cli::{Exit, here, render};
 
 const MAX_PROBLEMS_SHOWN: usize = 10;
 
-pub async fn verify(file: Option<&Path>, out: Output) -> Result<Exit> {
+pub async fn verify(file: Option<&Path>, replay: bool, out: Output) -> Result<Exit> {
     let report = match file {
         Some(file) => verify_export(file)?,
-        None => Client::connect().await?.get(&["audit", "verify"])?.send().await?,
+        None => Client::connect().await?.get(&["audit", "verify"])?.query(&AuditQuery { replay }).send().await?,
     };
     out.print(&report, render::hub::audit)?;
     let mut text = Text::default();
@@ -48,11 +48,16 @@ fn verify_export(file: &Path) -> Result<AuditReport> {
         return Err(Error::invalid(format!("{} holds no entries", file.display()))
             .hint("write one with `metacore audit export`"));
     }
-    Ok(AuditReport { entries: head.seq, head: head.hash.clone(), trailers: 0, problems, unchecked: Vec::new() })
+    Ok(AuditReport { entries: head.seq, head: head.hash.clone(), problems, ..AuditReport::default() })
 }
 
-pub async fn export() -> Result<Exit> {
+pub async fn export(out: Output) -> Result<Exit> {
     let mut body = Client::connect().await?.get(&["audit", "export"])?.stream().await?;
+    if out.json {
+        let lines = body.whole().await?;
+        let rows: Result<Vec<Row>> = lines.split_inclusive(|byte| *byte == b'\n').map(decode).collect();
+        return out.print(&rows?, |_| Text::default());
+    }
     while let Some(chunk) = body.chunk().await? {
         output::raw(chunk.as_ref());
     }

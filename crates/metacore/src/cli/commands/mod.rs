@@ -73,14 +73,13 @@ pub async fn run(command: Command, out: Output) -> Result<Exit> {
         Command::Status => hub::status(out).await,
         Command::Stop => hub::stop(out).await,
         Command::Schema { name } => schema::print(name.as_deref(), out),
-        Command::Audit(Audit::Verify { file }) => audit::verify(file.as_deref(), out).await,
-        Command::Audit(Audit::Export) => audit::export().await,
+        Command::Audit(Audit::Verify { file, replay }) => audit::verify(file.as_deref(), replay, out).await,
+        Command::Audit(Audit::Export) => audit::export(out).await,
         Command::Serve { detached } => daemon::serve(detached).await.map(|()| Exit::Success),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "metacore", &mut script);
-            output::raw(&script);
-            Ok(Exit::Success)
+            out.print(String::from_utf8_lossy(&script).trim_end(), |script| output::Text::of(script))
         }
     }
 }

@@ -98,7 +98,7 @@ async fn play(engine: &Engine, repo: &Path, out: Output) -> Result<Exit> {
         }
         tasks.push(task);
     }
-    let audit = engine.verify(Caller::Operator).await?;
+    let audit = engine.verify(Caller::Operator, Default::default()).await?;
     if let Some(problem) = audit.problems.first() {
         return Err(Error::invalid(problem));
     }

@@ -67,13 +67,13 @@ pub fn diagnoses(diagnoses: &[Diagnosis]) -> Text {
 pub fn audit(report: &AuditReport) -> Text {
     let mut text = Text::default();
     if report.problems.is_empty() {
-        let named = if report.trailers > 0 {
-            format!(", {} of them named by merged commits", report.trailers)
-        } else {
-            String::new()
-        };
-        text.put(GREEN, "The log verifies")
-            .line(PLAIN, format_args!(": {} entries{named}. Head {}.", report.entries, &report.head[..16]));
+        let counts = [(report.trailers, "merged commit"), (report.checkpoints, "signed checkpoint")];
+        let witnesses = counts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| text::count(*count, noun));
+        let witnesses: Vec<String> = witnesses.chain(report.replayed.then(|| "the stored state".to_owned())).collect();
+        let agree =
+            if witnesses.is_empty() { String::new() } else { format!(" It agrees with {}.", witnesses.join(", ")) };
+        text.put(GREEN, "The log verifies");
+        text.line(PLAIN, format_args!(": {} entries, head {}.{agree}", report.entries, &report.head[..16]));
     }
     report.unchecked.iter().for_each(|target| _ = text.line(YELLOW, format_args!("Not checked against {target}")));
     text
