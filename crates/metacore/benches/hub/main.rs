@@ -1,0 +1,45 @@
+//! The hub's figures, each beside its goal and a plain baseline from the same run: `cargo xtask bench [NAME]...`.
+
+mod agents;
+mod commands;
+mod load;
+mod merging;
+mod parts;
+mod scene;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+use std::fmt::Display;
+
+const GROUPS: [(&str, fn()); 14] = [
+    ("daemon", commands::daemon),
+    ("turn", commands::turn),
+    ("calibration", commands::calibration),
+    ("sandbox", parts::sandbox),
+    ("paths", parts::paths),
+    ("tasks", merging::tasks),
+    ("large", merging::large),
+    ("shapes", merging::shapes),
+    ("queue", merging::queue),
+    ("events", load::events),
+    ("history", load::history),
+    ("held", load::held),
+    ("agents", agents::many),
+    ("output", agents::flood),
+];
+
+fn main() {
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
+    if let Some(unknown) = wanted.iter().find(|name| !GROUPS.iter().any(|(known, _)| known == name)) {
+        eprintln!("there is no benchmark `{unknown}`; use: {}", GROUPS.map(|(name, _)| name).join(", "));
+        std::process::exit(2);
+    }
+    println!("| Work | Measured | Goal | Baseline in the same run |\n|---|---|---|---|");
+    for (_, measure) in GROUPS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name)) {
+        measure();
+    }
+}
+
+fn row(work: impl Display, measured: impl Display, goal: impl Display, baseline: impl Display) {
+    println!("| {work} | {measured} | {goal} | {baseline} |");
+}
