@@ -10,7 +10,6 @@ use std::time::Duration;
 use async_trait::async_trait;
 use metacore_arbiters::{Answer, Arbiter, ModelArbiter, Unusable};
 use metacore_workers::{Failure, Running, Turn, TurnEnd, Worker, finished};
-use serde_json::json;
 use support::{APPROVE, change};
 
 /// It ends its turns as scripted, each after leaving a folder that is hard to remove.
@@ -49,15 +48,14 @@ async fn review(ends: impl Into<Vec<TurnEnd>>) -> (Result<Answer, Unusable>, Vec
 }
 
 #[tokio::test]
-async fn the_verdict_is_the_handoffs_summary_or_the_whole_handoff() {
-    for handoff in [json!({"decision": null, "summary": APPROVE}).to_string(), APPROVE.to_owned()] {
-        let (answer, turns) = review([hands_off(handoff)]).await;
+async fn the_agent_is_asked_in_the_verdicts_own_schema() {
+    let (answer, turns) = review([hands_off(APPROVE)]).await;
 
-        assert_eq!(answer.map(|answer| (answer.verdict.confidence, answer.model)), Ok((0.97, "m".to_owned())));
-        let [turn] = &turns[..] else { panic!("one turn is enough") };
-        assert!(turn.prompt.contains("find its defects") && turn.prompt.contains("+    return a + b"));
-        assert!(turn.hub.url.is_empty() && !turn.has_gates && turn.confinement.write.is_empty());
-    }
+    assert_eq!(answer.map(|answer| (answer.verdict.confidence, answer.model)), Ok((0.97, "m".to_owned())));
+    let [turn] = &turns[..] else { panic!("one turn is enough") };
+    assert!(turn.prompt.contains("find its defects") && turn.prompt.contains("+    return a + b"));
+    assert_eq!(turn.answer_schema.as_deref(), Some(include_str!("../schemas/verdict.json").trim()));
+    assert!(turn.hub.url.is_empty() && !turn.has_gates && turn.confinement.write.is_empty());
 }
 
 #[tokio::test]
@@ -70,14 +68,11 @@ async fn an_agent_that_gives_no_verdict_is_asked_once_more_in_a_fresh_folder() {
 }
 
 #[tokio::test]
-async fn a_blocked_or_logged_out_agent_gives_no_verdict() {
-    let blocked = hands_off(json!({"decision": "blocked", "summary": APPROVE}));
-    let logged_out = TurnEnd::Failed(Failure::Login { message: "run `claude login`".into() });
-    for (end, cause) in [(blocked, "declined"), (logged_out, "run `claude login`")] {
-        let (outcome, turns) = review([end]).await;
-        assert!(outcome.unwrap_err().cause.contains(cause));
-        assert_eq!(turns.len(), 1);
-    }
+async fn a_logged_out_agent_gives_no_verdict() {
+    let (outcome, turns) = review([TurnEnd::Failed(Failure::Login { message: "run `claude login`".into() })]).await;
+
+    assert!(outcome.unwrap_err().cause.contains("run `claude login`"));
+    assert_eq!(turns.len(), 1);
 }
 
 #[tokio::test]

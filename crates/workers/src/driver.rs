@@ -53,6 +53,10 @@ pub trait Dialect: Send {
         Nudged::NeedsRestart
     }
 
+    fn model(&self) -> Option<String> {
+        None
+    }
+
     /// Says that no more output will come. False while what came is still being worked on.
     fn settle(&mut self) -> bool {
         true
@@ -363,6 +367,10 @@ impl Running for Driver {
 
     fn vitals(&self) -> Vitals {
         Vitals { output_bytes: self.output_bytes, cpu: self.process.cpu_time() }
+    }
+
+    fn model(&self) -> Option<String> {
+        self.dialect.model()
     }
 
     async fn nudge(&mut self, text: &str) -> Nudged {

@@ -23,7 +23,11 @@ pub enum Optional {
     Null,
 }
 
-pub fn schema(turn: &Turn, optional: Optional) -> Value {
+pub fn schema(turn: &Turn, optional: Optional) -> String {
+    turn.answer_schema.clone().unwrap_or_else(|| handoff_schema(turn, optional).to_string())
+}
+
+fn handoff_schema(turn: &Turn, optional: Optional) -> Value {
     let (mut properties, mut required) = (Map::new(), Vec::new());
     for (name, description) in FIELDS {
         let needed = name == "decision" && turn.needs_decision;
@@ -43,14 +47,20 @@ pub fn schema(turn: &Turn, optional: Optional) -> Value {
 /// The prompt for a program that takes no schema.
 pub fn prompt_with_schema(turn: &Turn) -> String {
     let schema = schema(turn, Optional::Absent);
-    format!(
-        "{}\n\nEnd your last message with your handoff, as one JSON object of this schema:\n{schema}\n",
-        turn.prompt
-    )
+    let ask = if turn.has_tools() { "End your last message with your handoff, as" } else { "Answer with nothing but" };
+    format!("{}\n\n{ask} one JSON object of this schema:\n{schema}\n", turn.prompt)
+}
+
+/// Takes what a turn yields out of the agent's last message.
+pub type Reader = fn(&str) -> String;
+
+/// An answer is taken whole: to pick one object out of prose would let quoted text pose as the answer.
+pub fn reader(turn: &Turn) -> Reader {
+    if turn.has_tools() { find } else { str::to_owned }
 }
 
 /// The last JSON object in `message` that is a handoff. Prose is none, so that one sent by tool stands.
-pub fn find(message: &str) -> String {
+fn find(message: &str) -> String {
     let message = metacore_contracts::text::tail(message, MAX_HANDOFF_BYTES);
     let handoff_at = |(start, _)| serde_json::Deserializer::from_str(&message[start..]).into_iter().next()?.ok();
     let mut found = message.rmatch_indices('{').take(MOST_STARTS).filter_map(handoff_at);

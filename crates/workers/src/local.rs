@@ -125,6 +125,10 @@ impl Running for Resumed {
         Vitals { output_bytes: self.earlier.output_bytes + now.output_bytes, cpu: self.earlier.cpu + now.cpu }
     }
 
+    fn model(&self) -> Option<String> {
+        self.running.model()
+    }
+
     async fn nudge(&mut self, text: &str) -> Nudged {
         self.running.nudge(text).await
     }

@@ -28,6 +28,11 @@ pub trait Running: Send {
 
     fn vitals(&self) -> Vitals;
 
+    /// The version of the model that last answered, where the program says it.
+    fn model(&self) -> Option<String> {
+        None
+    }
+
     async fn nudge(&mut self, text: &str) -> Nudged;
 
     /// Returns once every process is gone, with the usage that was not yet reported.
@@ -107,6 +112,9 @@ pub struct Turn {
     /// All that are allowed, `blocked` and `reroute` included.
     pub decisions: Vec<String>,
     pub needs_decision: bool,
+    /// Makes the turn a question: the agent gets no tools and no MCP server, and is asked for JSON of this schema.
+    /// Its answer takes the handoff's place, unchecked and just as it was given.
+    pub answer_schema: Option<String>,
     /// Whether to wire the stop hook.
     pub has_gates: bool,
     /// What is left.
@@ -122,6 +130,10 @@ pub struct Turn {
 impl Turn {
     pub fn workspace(&self) -> &Path {
         &self.confinement.cwd
+    }
+
+    pub(crate) fn has_tools(&self) -> bool {
+        self.answer_schema.is_none()
     }
 }
 

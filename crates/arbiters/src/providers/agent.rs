@@ -1,11 +1,10 @@
-//! An installed agent program, which needs no API key. Its answer is the `summary` of its handoff.
+//! An installed agent program, which needs no API key. It is given no tools, and the answer's schema.
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use metacore_contracts::messages::Handoff;
 use metacore_contracts::{DispatchId, TaskId, Usage};
 use metacore_sandbox::{Confinement, Env, Redactor, remove_untrusted};
 use metacore_workers::{Failure, HubLink, Progress, Transcript, Turn, TurnEnd, Worker};
@@ -19,10 +18,6 @@ const BUDGET_USD: f64 = 5.0;
 const TRANSCRIPT_BYTES: u64 = 1 << 20;
 /// With no token at all, `metacore` would look for the operator's.
 const WORTHLESS_TOKEN: &str = "reviewers-have-no-token";
-const BLOCKED: &str = "blocked";
-const HOW_TO_ANSWER: &str = "All that you need is in this message. Run no command, read no file and call none of the \
-    hub's tools. Your answer reaches the hub only inside your handoff: write the JSON object as one string, make \
-    that the whole of the handoff's `summary`, and give no `decision`.";
 
 pub(crate) struct Agent {
     pub worker: Arc<dyn Worker>,
@@ -32,15 +27,18 @@ pub(crate) struct Agent {
     pub program: PathBuf,
 }
 
+/// What the agent said, and the version of its model if it named one.
+type Answered = (String, Option<String>);
+
 #[async_trait]
 impl Provider for Agent {
     async fn ask(&self, question: &Question) -> Result<Reply, Unusable> {
         let (mut patience, mut usage) = (Patience::default(), Usage::default());
         loop {
             let failure = match self.take_turn(question, &mut usage).await {
-                Ok(handoff) => {
-                    let model = self.model.clone().unwrap_or_else(|| "agent".to_owned());
-                    return Ok(Reply { said: said(handoff), model, usage });
+                Ok((answer, model)) => {
+                    let model = model.or_else(|| self.model.clone()).unwrap_or_else(|| "agent".to_owned());
+                    return Ok(Reply { said: Said::Text(answer), model, usage });
                 }
                 Err(failure) => failure,
             };
@@ -61,24 +59,24 @@ impl Provider for Agent {
 }
 
 impl Agent {
-    async fn take_turn(&self, question: &Question, usage: &mut Usage) -> Result<String, Failure> {
+    async fn take_turn(&self, question: &Question, usage: &mut Usage) -> Result<Answered, Failure> {
         let unprepared = |error| Failure::Crash { message: format!("{}: {error}", self.scratch.display()) };
         let folder = Folder::under(&self.scratch).map_err(unprepared)?;
         let turn = self.turn(question, &folder.0).map_err(unprepared)?;
-        let handoff = self.run(turn, usage).await;
+        let answered = self.run(turn, usage).await;
         // It may be large, and the agent may have made it hard to remove.
         let _ = tokio::task::spawn_blocking(|| drop(folder)).await;
-        handoff
+        answered
     }
 
-    async fn run(&self, turn: Turn, usage: &mut Usage) -> Result<String, Failure> {
+    async fn run(&self, turn: Turn, usage: &mut Usage) -> Result<Answered, Failure> {
         let mut running = self.worker.start(turn).await?;
         let to_the_end = async {
             loop {
                 match running.next().await {
                     Progress::Conversation(_) => {}
                     Progress::Spent(spent) => *usage += spent,
-                    Progress::Ended(TurnEnd::Done { handoff }) => return Ok(handoff),
+                    Progress::Ended(TurnEnd::Done { handoff }) => return Ok((handoff, running.model())),
                     Progress::Ended(TurnEnd::Failed(failure)) => return Err(failure),
                 }
             }
@@ -98,10 +96,11 @@ impl Agent {
             dispatch: DispatchId { task: TaskId(0), number: 0 },
             node: "review".to_owned(),
             agent: "arbiter".to_owned(),
-            prompt: format!("{}\n{HOW_TO_ANSWER}\n\n{}", question.instructions, question.material),
+            prompt: format!("{}\n{}", question.instructions, question.material),
             model: self.model.clone(),
-            decisions: vec![BLOCKED.to_owned()],
+            decisions: Vec::new(),
             needs_decision: false,
+            answer_schema: Some(question.form.schema().get().to_owned()),
             has_gates: false,
             budget_usd: BUDGET_USD,
             confinement: Confinement { cwd, home, tmp, toolchain: self.toolchain.clone(), ..Confinement::default() },
@@ -109,17 +108,6 @@ impl Agent {
             hub: HubLink { url: String::new(), token: WORTHLESS_TOKEN.to_owned(), program: self.program.clone() },
             transcript: Transcript::open(folder.join("transcript"), TRANSCRIPT_BYTES, Redactor::default())?,
         })
-    }
-}
-
-/// A program that is free to write any handoff may give the JSON object itself.
-fn said(handoff: String) -> Said {
-    match Handoff::read(&handoff) {
-        Ok(Handoff { decision: Some(decision), summary, .. }) if decision == BLOCKED => {
-            Said::Blocked(summary.unwrap_or(decision))
-        }
-        Ok(Handoff { summary, .. }) => Said::Text(summary.unwrap_or_default()),
-        Err(_) => Said::Text(handoff),
     }
 }
 

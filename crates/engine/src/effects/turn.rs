@@ -101,6 +101,7 @@ impl Errand {
             model,
             decisions,
             needs_decision,
+            answer_schema: None,
             has_gates: !task.turn_checks(dispatch, &self.rulebook)?.is_empty(),
             budget_usd: self.rulebook.rules.limits.cost_usd - task.counts.usage.since(&task.counts.forgiven).cost_usd,
             confinement,

@@ -81,14 +81,18 @@ impl Adapter for Acp {
         link: Link,
     ) -> io::Result<Box<dyn Dialect>> {
         let known = Known::in_run(stage);
-        if known == Some(Known::Gemini) && !stage.has_arg("--skip-trust") {
-            stage.args(["--skip-trust"]);
+        if known == Some(Known::Gemini) {
+            stage.put(gemini::SETTINGS, gemini::turns_settings(stage, turn))?;
+            stage.args(Some("--skip-trust").filter(|flag| !stage.has_arg(flag)));
         }
         // Left to itself, Claude runs the repository's hooks and servers.
         let meta = (known == Some(Known::Claude)).then(|| {
             // ACP cannot say that a server's tools are to be offered from the start.
             stage.set("ENABLE_TOOL_SEARCH", "false");
-            let options = json!({"options": {"settingSources": [], "strictMcpConfig": true}});
+            let mut options = json!({"options": {"settingSources": [], "strictMcpConfig": true}});
+            if !turn.has_tools() {
+                options["options"]["tools"] = json!([]);
+            }
             let prompt = json!({"append": claude::instructions(turn.workspace())});
             Meta::from_iter([("claudeCode".into(), options), ("systemPrompt".into(), prompt)])
         });
@@ -96,10 +100,11 @@ impl Adapter for Acp {
         let server = McpServerStdio::new(SERVER, &turn.hub.program).args(vec!["mcp".into()]).env(variables.collect());
         let cost = Cost::new(&turn.state_dir);
         let state =
-            Arc::new(Mutex::new(State { speech: Speech::default(), cost, prompted: false, closed: false, end: None }));
+            Arc::new(Mutex::new(State { speech: Speech::of(turn), cost, prompted: false, closed: false, end: None }));
         let exchange = Exchange {
             workspace: turn.workspace().to_owned(),
-            servers: vec![McpServer::Stdio(server)],
+            servers: Vec::from_iter(turn.has_tools().then_some(McpServer::Stdio(server))),
+            has_tools: turn.has_tools(),
             meta,
             resume: resume.map(|conversation| SessionId::new(conversation.0.as_str())),
             model: stage.model(turn),
@@ -150,6 +155,7 @@ struct State {
 struct Exchange {
     workspace: PathBuf,
     servers: Vec<McpServer>,
+    has_tools: bool,
     meta: Option<Meta>,
     resume: Option<SessionId>,
     model: Option<String>,
@@ -166,10 +172,13 @@ impl Exchange {
             io::Result::Ok(link)
         });
         let incoming = stream::poll_fn(move |context| incoming.poll_recv(context).map(|line| line.map(Ok)));
+        let has_tools = self.has_tools;
         let response = Client
             .v1()
             .on_receive_request(
-                async |request: RequestPermissionRequest, responder, _| responder.respond(permit(&request)),
+                async move |request: RequestPermissionRequest, responder, _| {
+                    responder.respond(permit(&request, has_tools))
+                },
                 agent_client_protocol::on_receive_request!(),
             )
             .connect_with(Lines::new(Box::pin(outgoing), incoming), async |agent| Ok(self.converse(agent).await))
@@ -234,10 +243,14 @@ impl Exchange {
     }
 }
 
-/// Nobody is there to ask, and the sandbox is the fence.
-fn permit(request: &RequestPermissionRequest) -> RequestPermissionResponse {
+/// Nobody is there to ask, and the sandbox is the fence. The protocol's only way to withhold tools is to refuse here.
+fn permit(request: &RequestPermissionRequest, has_tools: bool) -> RequestPermissionResponse {
     let option = |kind| request.options.iter().find(|option| option.kind == kind);
-    let chosen = option(PermissionOptionKind::AllowOnce).or_else(|| option(PermissionOptionKind::AllowAlways));
+    let chosen = if has_tools {
+        option(PermissionOptionKind::AllowOnce).or_else(|| option(PermissionOptionKind::AllowAlways))
+    } else {
+        option(PermissionOptionKind::RejectOnce)
+    };
     RequestPermissionResponse::new(chosen.map_or(RequestPermissionOutcome::Cancelled, |option| {
         RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id.clone()))
     }))

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Adapter, GATE_SECONDS, REFUSALS, SERVER, call, count, hook_command, plain_id, words};
 use crate::driver::{Dialect, Link, Signal};
-use crate::handoff::{self, Optional};
+use crate::handoff::{self, Optional, Reader};
 use crate::login::{Format, Login};
 use crate::spending::{Meter, SessionFile};
 use crate::stage::{Stage, text};
@@ -85,7 +85,8 @@ impl Adapter for Claude {
         let hooks = json!({"Stop": [{"hooks": gate}], "PreToolUse": [{"matcher": "StructuredOutput", "hooks": gate}]});
         let settings = stage.give("settings.json", if turn.has_gates { json!({"hooks": hooks}) } else { json!({}) })?;
         let server = json!({"command": text(&turn.hub.program), "args": ["mcp"], "alwaysLoad": true});
-        let servers = stage.give("mcp.json", json!({"mcpServers": {SERVER: server}}))?;
+        let servers = if turn.has_tools() { json!({SERVER: server}) } else { json!({}) };
+        let servers = stage.give("mcp.json", json!({"mcpServers": servers}))?;
         let instructions = stage.give("instructions.md", instructions(turn.workspace()))?;
 
         stage.args(["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]);
@@ -96,10 +97,15 @@ impl Adapter for Claude {
             "--permission-prompt-tool",
             "stdio",
         ]);
-        stage.args(["--allowedTools", TOOLS, "--disallowedTools", UNWANTED_TOOLS]);
+        if turn.has_tools() {
+            stage.args(["--allowedTools", TOOLS, "--disallowedTools", UNWANTED_TOOLS]);
+        } else {
+            stage.args(["--tools", ""]);
+            stage.set("ENABLE_TOOL_SEARCH", "false");
+        }
         stage.args(["--setting-sources", "", "--settings", &settings, "--strict-mcp-config", "--mcp-config", &servers]);
         stage.args(["--append-system-prompt-file", &instructions]);
-        stage.args(["--json-schema", &handoff::schema(turn, Optional::Absent).to_string()]);
+        stage.args(["--json-schema", &handoff::schema(turn, Optional::Absent)]);
         if let Some(model) = stage.model(turn) {
             stage.args([format!("--model={model}").as_str()]);
         }
@@ -124,6 +130,8 @@ impl Adapter for Claude {
             messages,
             trouble: None,
             resets: None,
+            model: None,
+            read: handoff::reader(turn),
             answer: None,
         }))
     }
@@ -188,6 +196,8 @@ struct Events {
     trouble: Option<Value>,
     /// When a subscription's limit is lifted.
     resets: Option<Timestamp>,
+    model: Option<String>,
+    read: Reader,
     answer: Option<TurnEnd>,
 }
 
@@ -244,7 +254,7 @@ impl Events {
         // An error of the API comes as a "success" too.
         if event["subtype"] == "success" && event["is_error"] == false {
             let given = &event["structured_output"];
-            return TurnEnd::Done { handoff: handoff::find(&if given.is_object() { given.to_string() } else { said }) };
+            return TurnEnd::Done { handoff: (self.read)(&if given.is_object() { given.to_string() } else { said }) };
         } else if event["subtype"] == "error_max_budget_usd" {
             return TurnEnd::Failed(Failure::OverBudget);
         }
@@ -276,6 +286,7 @@ impl Dialect for Events {
             },
             (Some("assistant"), _) => {
                 self.trouble = event.get("error").cloned();
+                self.model = event["message"]["model"].as_str().map(String::from);
                 self.count_message(&event["message"]["id"], &event["message"]["usage"]);
                 self.message(&event);
             }
@@ -302,6 +313,10 @@ impl Dialect for Events {
 
     fn tick(&mut self) {
         self.session.read_more(|record| recorded_total(record).into_iter().for_each(|total| self.meter.reach(total)));
+    }
+
+    fn model(&self) -> Option<String> {
+        self.model.clone()
     }
 
     fn nudge(&mut self, text: &str) -> Nudged {

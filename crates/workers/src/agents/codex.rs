@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Adapter, GATE_SECONDS, SERVER, call, count, hook_command, plain_id, words};
 use crate::driver::{Dialect, Link};
-use crate::handoff::{self, Optional};
+use crate::handoff::{self, Optional, Reader};
 use crate::login::{Format, Login};
 use crate::spending::{Meter, SessionFile};
 use crate::stage::{Stage, hub_variables, text};
@@ -29,6 +29,9 @@ const LOGIN: Format = Format {
 /// What is taken from the user's own config.toml: which model, and where it is.
 const USERS_KEYS: [&str; 6] =
     ["model", "model_reasoning_effort", "model_provider", "model_providers", "openai_base_url", "chatgpt_base_url"];
+/// It has no one switch for its tools. Some models are still offered `exec`, which runs nothing without its host.
+const TOOL_FEATURES: &str =
+    "shell_tool unified_exec code_mode_host view_image image_generation multi_agent goals sleep_tool tool_suggest";
 
 pub struct Codex;
 
@@ -65,14 +68,21 @@ impl Adapter for Codex {
         link: Link,
     ) -> io::Result<Box<dyn Dialect>> {
         let mut config = config(stage);
-        config["mcp_servers"] = json!({SERVER: {
-            "command": text(&turn.hub.program),
-            "args": ["mcp"],
-            "env_vars": hub_variables(turn).into_keys().collect::<Vec<_>>(),
-            "required": true,
-            "default_tools_approval_mode": "approve",
-            "tool_timeout_sec": GATE_SECONDS,
-        }});
+        if turn.has_tools() {
+            config["mcp_servers"] = json!({SERVER: {
+                "command": text(&turn.hub.program),
+                "args": ["mcp"],
+                "env_vars": hub_variables(turn).into_keys().collect::<Vec<_>>(),
+                "required": true,
+                "default_tools_approval_mode": "approve",
+                "tool_timeout_sec": GATE_SECONDS,
+            }});
+        } else {
+            config["web_search"] = json!("disabled");
+            config["agents"] = json!({"enabled": false});
+            config["tools"] = json!({"experimental_request_user_input": {"enabled": false}});
+            TOOL_FEATURES.split_whitespace().for_each(|feature| config["features"][feature] = json!(false));
+        }
         if !stage.has_arg("exec") {
             stage.args(["exec"]);
         }
@@ -101,7 +111,14 @@ impl Adapter for Codex {
         stage.args(["-"]);
         link.send_only(&turn.prompt);
         let meter = Meter::new(link.clone(), earlier);
-        Ok(Box::new(Events { link, meter, session, last_words: String::new(), answer: None }))
+        Ok(Box::new(Events {
+            link,
+            meter,
+            session,
+            last_words: String::new(),
+            read: handoff::reader(turn),
+            answer: None,
+        }))
     }
 }
 
@@ -151,6 +168,7 @@ struct Events {
     meter: Meter,
     session: SessionFile,
     last_words: String,
+    read: Reader,
     answer: Option<TurnEnd>,
 }
 
@@ -202,7 +220,7 @@ impl Dialect for Events {
             }
             Some("turn.completed") => {
                 self.meter.reach(total(&event["usage"]));
-                self.answer = Some(TurnEnd::Done { handoff: handoff::find(&self.last_words) });
+                self.answer = Some(TurnEnd::Done { handoff: (self.read)(&self.last_words) });
             }
             kind => return kind.is_some(),
         }

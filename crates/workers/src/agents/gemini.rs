@@ -18,7 +18,7 @@ use crate::{Conversation, LineKind, Turn, TurnEnd, handoff};
 
 const ADVICE: &str = "Run `gemini` and sign in; or set GEMINI_API_KEY, and restart the hub with `metacore stop`.";
 const LOGIN: Format = Format { file: ".gemini/oauth_creds.json", only: None, renewed: &[], expiry: |_| None };
-const SETTINGS: &str = ".gemini/settings.json";
+pub(super) const SETTINGS: &str = ".gemini/settings.json";
 /// It files conversations by workspace. Every workspace of a task gets this one name, so that they can be resumed.
 const PROJECT: &str = "task";
 /// A session's file is named after this much of its id.
@@ -69,10 +69,12 @@ impl Adapter for Gemini {
         resume: Option<&Conversation>,
         link: Link,
     ) -> io::Result<Box<dyn Dialect>> {
-        let mut settings = settings(stage);
+        let mut settings = turns_settings(stage, turn);
         let (program, timeout) = (text(&turn.hub.program), GATE_SECONDS * 1000);
-        settings["mcpServers"] =
-            json!({SERVER: {"command": program, "args": ["mcp"], "env": hub_variables(turn), "timeout": timeout}});
+        if turn.has_tools() {
+            settings["mcpServers"] =
+                json!({SERVER: {"command": program, "args": ["mcp"], "env": hub_variables(turn), "timeout": timeout}});
+        }
         if turn.has_gates {
             let gate = json!({"type": "command", "command": hook_command(turn), "timeout": timeout});
             settings["hooks"] = json!({"AfterAgent": [{"hooks": [gate]}]});
@@ -93,7 +95,7 @@ impl Adapter for Gemini {
         }
         link.send_only(&handoff::prompt_with_schema(turn));
         let (meter, recorded) = (Meter::new(link.clone(), Usage::default()), Usage::default());
-        Ok(Box::new(Events { link, meter, session, counted, recorded, speech: Speech::default(), result: None }))
+        Ok(Box::new(Events { link, meter, session, counted, recorded, speech: Speech::of(turn), result: None }))
     }
 }
 
@@ -114,6 +116,17 @@ fn settings(stage: &Stage) -> Value {
         "context": {"fileName": ["GEMINI.md", "AGENTS.md", "CLAUDE.md"]},
         "advanced": {"ignoreLocalEnv": true},
     })
+}
+
+pub(super) fn turns_settings(stage: &Stage, turn: &Turn) -> Value {
+    let mut settings = settings(stage);
+    if !turn.has_tools() {
+        // With none at all it sends a tool that declares nothing, which a server may refuse. This one only lists
+        // the turn's own folder.
+        settings["tools"] = json!({"core": ["list_directory"]});
+        settings["experimental"] = json!({"enableAgents": false});
+    }
+    settings
 }
 
 /// A message is recorded again each time that it grows.

@@ -3,19 +3,24 @@
 use metacore_contracts::messages::MAX_HANDOFF_BYTES;
 
 use crate::driver::Link;
-use crate::{LineKind, handoff};
+use crate::handoff::{self, Reader};
+use crate::{LineKind, Turn};
 
 /// A line that grows beyond this is shown before it ends.
 const LONGEST_LINE: usize = 8 << 10;
 
-#[derive(Default)]
 pub struct Speech {
     /// The end of what was said since the last tool call.
     said: String,
     unshown: String,
+    read: Reader,
 }
 
 impl Speech {
+    pub fn of(turn: &Turn) -> Self {
+        Self { said: String::new(), unshown: String::new(), read: handoff::reader(turn) }
+    }
+
     /// Shows whole lines only, so that redaction sees each secret in one piece.
     pub fn hear(&mut self, piece: &str, link: &Link) {
         self.said += piece;
@@ -32,8 +37,7 @@ impl Speech {
 
     /// Ends the message, and returns the handoff in it.
     pub fn end(&mut self, link: &Link) -> String {
-        let Self { said, unshown } = std::mem::take(self);
-        link.write(LineKind::Say, unshown);
-        handoff::find(&said)
+        link.write(LineKind::Say, std::mem::take(&mut self.unshown));
+        (self.read)(&std::mem::take(&mut self.said))
     }
 }

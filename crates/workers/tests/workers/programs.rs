@@ -158,3 +158,11 @@ async fn claude_gets_the_repositorys_instructions_but_not_what_they_link_to_outs
 
     assert_eq!(world.left("seen").trim(), "# The repository's AGENTS.md\n\nUse tabs");
 }
+
+#[tokio::test]
+async fn an_answer_is_passed_on_whole_and_never_picked_out_of_prose() {
+    let mut world = World::new(GeminiCli, &good_turn(GeminiCli));
+    world.turn.answer_schema = Some(r#"{"type": "object"}"#.into());
+
+    assert_eq!(world.run().await.handoff(), format!("Done {{}}.\n```json\n{HANDOFF}\n```"));
+}

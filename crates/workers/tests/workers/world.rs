@@ -46,6 +46,7 @@ impl World {
             model: None,
             decisions: vec!["pass".into(), "blocked".into()],
             needs_decision: false,
+            answer_schema: None,
             has_gates: true,
             budget_usd: 5.0,
             confinement: Confinement {
