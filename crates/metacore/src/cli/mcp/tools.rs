@@ -95,6 +95,8 @@ impl Session {
                 let reply: GateReply = client.post(&["dispatches", &subject, "gate"])?.send().await?;
                 let mut result = CallToolResult::structured(json!(reply));
                 result.content = vec![ContentBlock::text(verdict(&reply).plain())];
+                // Claude Code would show its model the JSON in place of the short text that is written for it.
+                result.structured_content.take_if(|_| self.dispatch.is_some());
                 return Ok(result);
             }
             "list" => {
