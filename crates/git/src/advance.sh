@@ -1,3 +1,4 @@
+# shellcheck shell=sh disable=SC2094 # The replies go round through a FIFO.
 # Moves a branch and a checkout of it together. The branch stays locked, at the value that was
 # expected, while the files are updated; if they cannot be, it does not move.
 set -u

@@ -1,8 +1,6 @@
 //! The gates against real repositories, in the real sandbox.
 
-mod cheats;
 mod checkouts;
 mod commands;
 mod detection;
 mod project;
-mod table;

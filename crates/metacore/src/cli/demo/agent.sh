@@ -1,3 +1,4 @@
+# shellcheck shell=sh disable=SC2016 # The quoted expressions are code for the project.
 # The demo's scripted agents. Each plays the part that its task asks for.
 prompt=$(cat)
 mend() { sed "s/$1/$2/" shop.sh >"$TMPDIR/shop.sh" && cat "$TMPDIR/shop.sh" >shop.sh; }

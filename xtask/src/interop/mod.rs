@@ -1,0 +1,86 @@
+//! Tests against real agent programs, test runners and SDKs. A group installs what it needs, and never skips.
+
+mod install;
+mod suite;
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use xshell::{Shell, cmd};
+
+use install::Tools;
+use suite::{Setting, Suite};
+
+type Group = fn(&Tools) -> Result<()>;
+
+const GROUPS: [(&str, Group); 5] =
+    [("git", git), ("arbiters", arbiters), ("agents", agents), ("projects", projects), ("cheats", cheats)];
+
+/// The oldest git that the hub supports is Debian 12's, which stays here when a newer one comes first on `PATH`.
+const SYSTEM_GIT: &str = "/usr/bin/git";
+
+/// Runs the groups that `names` has, or all. One that fails does not keep the rest from running.
+pub fn run(names: &[String]) -> Result<()> {
+    let known = GROUPS.map(|(name, _)| name);
+    if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
+        bail!("there is no group `{unknown}`; choose from {}", known.join(", "));
+    }
+    let shell = Shell::new()?;
+    shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace"));
+    let tools = Tools::new(shell);
+    let mut failed = Vec::new();
+    for (name, group) in GROUPS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|it| it == name)) {
+        eprintln!("== interop: {name}");
+        if let Err(error) = group(&tools) {
+            eprintln!("error: {error:#}");
+            failed.push(*name);
+        }
+    }
+    ensure!(failed.is_empty(), "these groups failed: {}", failed.join(", "));
+    Ok(())
+}
+
+fn git(tools: &Tools) -> Result<()> {
+    let lfs = tools.git_lfs()?;
+    let suite = Suite::build(tools, "git", "git")?;
+    suite.run(Setting::Plain, &[lfs], &["--ignored", "--skip", "a_full_disk"])?;
+    suite.run(Setting::SmallDisk, &[], &["--ignored", "a_full_disk"])?;
+    if Path::new(SYSTEM_GIT).exists() {
+        let (shell, folder) = (&tools.shell, tools.shell.create_temp_dir()?);
+        std::os::unix::fs::symlink(SYSTEM_GIT, folder.path().join("git"))?;
+        cmd!(shell, "{SYSTEM_GIT} --version").run()?;
+        suite.run(Setting::Plain, &[folder.path().to_owned()], &[])?;
+    }
+    Ok(())
+}
+
+fn arbiters(tools: &Tools) -> Result<()> {
+    tools.virtualenv("arbiters", "crates/arbiters/tests/requirements.txt")?;
+    Suite::build(tools, "arbiters", "interop")?.run(Setting::Plain, &[], &["--ignored"])
+}
+
+fn agents(tools: &Tools) -> Result<()> {
+    let agents = tools.agents()?;
+    tools.virtualenv("mcp", "crates/metacore/tests/interop/requirements.txt")?;
+    Suite::build(tools, "metacore", "interop")?.run(Setting::Offline, &[agents], &["--ignored", "agents::"])
+}
+
+fn projects(tools: &Tools) -> Result<()> {
+    let (agents, go) = (tools.agents()?, tools.go()?);
+    tools.projects()?;
+    let suite = Suite::build(tools, "metacore", "interop")?;
+    suite.run(Setting::Offline, &[agents], &["--ignored", "projects::claude::"])?;
+    suite.run(Setting::Plain, &[go], &["--ignored", "projects::command::"])
+}
+
+fn cheats(tools: &Tools) -> Result<()> {
+    tools.need("python3")?;
+    tools.need("npm")?;
+    let go = [tools.go()?];
+    let suite = Suite::build(tools, "metacore", "interop")?;
+    suite.run(Setting::Plain, &go, &["--ignored", "cheats::"])?;
+    if tools.is_root()? {
+        suite.run(Setting::Nobody, &go, &["--ignored", "cheats::"])?;
+    }
+    Ok(())
+}
