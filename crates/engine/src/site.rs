@@ -144,7 +144,11 @@ impl Site {
         let last = self.settings();
         let checkouts = |settings: &Settings, source: &str| {
             let repo = repo_settings(settings, source).cloned().unwrap_or_default();
-            (crate::repo::merge_mode(source, repo.merge), repo.copy)
+            (
+                crate::repo::merge_mode(source, repo.merge),
+                repo.copy,
+                Some(repo.source).filter(|own| !own.is_empty() && own != source),
+            )
         };
         let repo_differs = self.repos.lock().keys().any(|source| checkouts(&last, source) != checkouts(new, source));
         let differences = [
@@ -152,7 +156,7 @@ impl Site {
             (old.sandbox != new.sandbox, "sandbox"),
             (old.limits.agents != new.limits.agents, "limits.agents"),
             (old.limits.gates != new.limits.gates, "limits.gates"),
-            (repo_differs, "a repo's merge or copy"),
+            (repo_differs, "a repo's merge, copy or password"),
         ];
         differences.into_iter().find(|(differs, _)| *differs).map(|(_, key)| key)
     }
@@ -248,5 +252,5 @@ impl Site {
 }
 
 pub(crate) fn repo_settings<'a>(settings: &'a Settings, source: &str) -> Option<&'a RepoSettings> {
-    settings.repos.values().find(|repo| repo.source == source)
+    settings.repos.values().find(|repo| crate::repo::public(&repo.source) == source)
 }

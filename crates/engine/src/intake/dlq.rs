@@ -31,13 +31,20 @@ impl Engine {
         if error.fault == Fault::Unavailable {
             return error;
         }
-        let whole = input.body.len() <= MAX_LETTER_BYTES;
-        let mut event = schema::parse(if whole { input.body } else { b"" }).unwrap_or_else(|_| {
+        let fits = input.body.len() <= MAX_LETTER_BYTES;
+        let mut event = schema::parse(if fits { input.body } else { b"" }).unwrap_or_else(|_| {
             String::from_utf8_lossy(&input.body[..input.body.len().min(MAX_LETTER_BYTES + SECRET_MARGIN)]).into()
         });
         // A shell's variables are for gates, not for reading.
-        event.as_object_mut().map(|fields| fields.remove("env"));
+        if let Value::Object(fields) = &mut event {
+            fields.remove("env");
+            *fields = std::mem::take(fields).into_iter().map(|(key, value)| (self.site.redact(&key), value)).collect();
+        }
+        // Replayed with a mark in place of a secret, these would be other work than was sent.
+        let work = |event: &Value| ["diff", "prompt"].map(|field| event.get(field).cloned());
+        let sent = work(&event);
         self.redact_all(&mut event);
+        let whole = fits && work(&event) == sent;
         if let Value::String(raw) = &mut event {
             *raw = text::clip(raw, MAX_LETTER_BYTES).into_owned();
         }
@@ -85,7 +92,7 @@ impl Engine {
             |why| Error::new(Fault::Conflict, format!("{id} cannot be replayed: {why}")).hint("send it again yourself");
         let sender = sender.ok_or_else(|| cannot("it came with no valid token"))?;
         if !letter.whole {
-            return Err(cannot("it was too large to keep whole"));
+            return Err(cannot("it was not kept whole, for its size or for a secret in it"));
         }
         let body = if let Value::String(raw) = letter.event { raw } else { letter.event.to_string() };
         let task = self.take(sender, Input { to: letter.to, body: body.as_bytes(), idempotency_key: None }).await?;

@@ -10,7 +10,7 @@ use metacore_core::command::{Command, Submission};
 use metacore_core::task::{Lane, Phase, Reverted};
 use metacore_core::{Action, Caller, Digest, Fault, Refusal, Rulebook};
 
-use crate::repo::{identify, local_path};
+use crate::repo::{identify, local_path, public};
 use crate::site::repo_settings;
 use crate::{Engine, Error, Result, blocking};
 
@@ -36,7 +36,7 @@ impl Engine {
     pub(crate) fn known_repos(&self) -> Vec<(String, String, Option<String>)> {
         let (settings, board) = (self.site.settings(), self.supervisor.board());
         let configured =
-            settings.repos.iter().map(|(name, repo)| (name.clone(), repo.source.clone(), repo.target.clone()));
+            settings.repos.iter().map(|(name, repo)| (name.clone(), public(&repo.source).into(), repo.target.clone()));
         let used =
             board.repos.iter().map(|(name, lane)| (name.clone(), lane.source.clone(), Some(lane.target.clone())));
         configured.chain(used).collect()

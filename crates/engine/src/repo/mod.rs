@@ -3,6 +3,7 @@
 mod git;
 mod workspaces;
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use metacore_core::task::Snapshot;
 use metacore_core::{Mergeable, Rulebook, Task};
 pub use metacore_gates::Request;
 pub use metacore_git::{Advanced, Obstacles, Placed};
-use metacore_sandbox::{Confinement, Env};
+use metacore_sandbox::{Confinement, Env, Redactor};
 use serde_json::{Map, Value};
 
 pub(crate) use git::GitRepo;
@@ -99,6 +100,11 @@ pub fn identify(source: &str) -> Result<String> {
     let not_text =
         || crate::Error::invalid(format!("the path {} is not UTF-8", main.display())).hint("rename its folder");
     main.to_str().map(str::to_owned).ok_or_else(not_text)
+}
+
+/// A source as tasks and the log name it. A URL's password stays in the operator's config.
+pub fn public(source: &str) -> Cow<'_, str> {
+    if source.contains('@') && source.contains("://") { Redactor::default().redact(source) } else { source.into() }
 }
 
 pub(crate) fn merge_mode(source: &str, chosen: Option<MergeMode>) -> MergeMode {

@@ -102,10 +102,10 @@ pub fn add_repo(name: &str, source: &str, out: Output) -> Result<Exit> {
 }
 
 pub fn list_repos(out: Output) -> Result<Exit> {
-    let redactor = metacore_sandbox::Redactor::new([]);
     let repos = daemon::home()?.settings()?.repos.into_iter();
-    let repos: Vec<_> =
-        repos.map(|(name, repo)| (name, redactor.redact(&repo.source).into_owned(), repo.target)).collect();
+    let repos: Vec<_> = repos
+        .map(|(name, repo)| (name, metacore_engine::repo::public(&repo.source).into_owned(), repo.target))
+        .collect();
     let listed: Vec<_> =
         repos.iter().map(|(name, source, target)| json!({"name": name, "source": source, "target": target})).collect();
     out.print(&listed, |_| {
