@@ -5,13 +5,14 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use axum::body::Body;
-use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::extract::{FromRequest, FromRequestParts, Path, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use metacore_contracts::messages::MAX_MESSAGE_BYTES;
-use metacore_core::{Caller, Fault};
+use metacore_core::{Action, Caller, Fault};
 use metacore_engine::{Engine, Error};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -86,11 +87,20 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-fn authenticate(parts: &Parts, engine: &Engine) -> Result<Caller, Error> {
-    Ok(match engine.authenticate(bearer(&parts.headers))? {
-        Caller::Operator if parts.headers.contains_key(ACT_AS_ORCHESTRATOR) => Caller::Orchestrator,
+fn authenticate(headers: &HeaderMap, engine: &Engine) -> Result<Caller, Error> {
+    Ok(match engine.authenticate(bearer(headers))? {
+        Caller::Operator if headers.contains_key(ACT_AS_ORCHESTRATOR) => Caller::Orchestrator,
         caller => caller,
     })
+}
+
+pub async fn require_role(
+    State((engine, action)): State<(Engine, Action)>,
+    request: Request,
+    next: Next,
+) -> Reply<Response> {
+    authenticate(request.headers(), &engine)?.may(action)?;
+    Ok(next.run(request).await)
 }
 
 /// The engine, and who is calling it. The engine checks what the caller may do.
@@ -100,7 +110,7 @@ impl FromRequestParts<Engine> for Call {
     type Rejection = Refused;
 
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Reply<Self> {
-        Ok(Self(engine.clone(), authenticate(parts, engine)?))
+        Ok(Self(engine.clone(), authenticate(&parts.headers, engine)?))
     }
 }
 
@@ -117,7 +127,7 @@ impl FromRequest<Engine> for Posted {
 
     async fn from_request(request: Request, engine: &Engine) -> Reply<Self> {
         let (parts, body) = request.into_parts();
-        let sender = authenticate(&parts, engine);
+        let sender = authenticate(&parts.headers, engine);
         let key = parts.headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
         let body = read(body, if sender.is_ok() { MAX_MESSAGE_BYTES } else { MAX_STRANGER_BYTES }).await?;
         Ok(Self { engine: engine.clone(), sender, body, idempotency_key: key })

@@ -6,6 +6,8 @@ mod routes;
 mod streams;
 
 use axum::Router;
+use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
 use axum::routing::get;
 use metacore_core::Fault;
 use metacore_engine::{Engine, Error};
@@ -22,12 +24,18 @@ pub fn guarded(routes: Router, engine: Engine) -> Router {
 
 /// Every route of the hub.
 pub fn router(engine: Engine) -> Router {
-    let routes = routes::all().into_iter().fold(Router::new(), |router, route| router.route(route.path, route.handler));
+    let add = |router: Router<Engine>, route: routes::Route| {
+        // The role comes before any fault of the request. Input is checked by the engine, which dead-letters it.
+        let role = from_fn_with_state((engine.clone(), route.action), extract::require_role);
+        router.route(route.path, if route.is_input { route.handler } else { route.handler.route_layer(role) })
+    };
+    let routes = routes::all().into_iter().fold(Router::new(), add);
     let described = get(async || Json(openapi()));
     let unknown = async || Refused(Error::new(Fault::NotFound, "there is no such route").hint("see /v1/openapi.json"));
     routes
         .route("/openapi.json", described.clone())
         .route("/v1/openapi.json", described)
         .fallback(unknown)
+        .method_not_allowed_fallback(async move || (StatusCode::METHOD_NOT_ALLOWED, unknown().await))
         .with_state(engine)
 }

@@ -97,6 +97,7 @@ impl Engine {
                 (event.task_id(), self.message(caller, event).await?)
             }
             Address::Rework(task) => {
+                caller.may(Action::Drive)?;
                 let Rework { instructions, files } = self.read(&REWORK, body)?;
                 let rulebook = self.rules_for(caller, Action::Drive, task).await?;
                 (task, Message::Rework { instructions: Some(instructions), files, commit: None, rulebook })
@@ -104,14 +105,23 @@ impl Engine {
             Address::Retry(task) => {
                 (task, Message::Retry { rulebook: self.rules_for(caller, Action::Operate, task).await? })
             }
-            Address::Label(task) => (task, Message::Label { good: self.read::<NewLabel>(&LABEL, body)?.good }),
-            Address::RerouteRequest(task) => (task, Message::RequestReroute(self.read(&MISFIT, body)?)),
+            Address::Label(task) => {
+                caller.may(Action::Operate)?;
+                (task, Message::Label { good: self.read::<NewLabel>(&LABEL, body)?.good })
+            }
+            Address::RerouteRequest(task) => {
+                caller.may(Action::Drive)?;
+                (task, Message::RequestReroute(self.read(&MISFIT, body)?))
+            }
             Address::Handoff(dispatch) => {
                 caller.may_reach(Action::TakeTurn, dispatch.task)?;
                 let text = metacore_contracts::document::Problem::text("the handoff", body)?;
                 (dispatch.task, Message::Handoff(dispatch, Handoff::read(&self.site.redact(text))?))
             }
-            Address::RerouteDraft(dispatch) => (dispatch.task, Message::Draft(dispatch, self.read(&DRAFT, body)?)),
+            Address::RerouteDraft(dispatch) => {
+                caller.may(Action::TakeTurn)?;
+                (dispatch.task, Message::Draft(dispatch, self.read(&DRAFT, body)?))
+            }
         };
         Ok(Command::Send(caller, task, message))
     }
