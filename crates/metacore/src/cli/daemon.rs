@@ -13,7 +13,7 @@ use axum::serve::ListenerExt;
 use metacore_contracts::settings::Settings;
 use metacore_core::Fault;
 use metacore_engine::{Engine, Error, Home, HomeLock, Options, Result, SettingsSource};
-use rustix::process::{Resource, Rlimit};
+use rustix::process::{Pid, Resource, Rlimit, test_kill_process};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -28,6 +28,8 @@ const PATIENCE: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(3);
 /// How long replies that are under way get, once the engine has stopped.
 const LAST_REPLIES: Duration = Duration::from_secs(2);
+/// How long an ended daemon's pid may stay taken. In some containers nothing ever reaps it.
+const REAPING: Duration = Duration::from_millis(250);
 const MAX_LOG_BYTES: u64 = 8 << 20;
 const OPEN_FILES: u64 = 65_536;
 
@@ -116,6 +118,10 @@ pub async fn wait_for_end(home: &Home, pid: u32) -> Result<()> {
         if began.elapsed() > PATIENCE {
             return Err(stuck(home, pid));
         }
+        tokio::time::sleep(POLL).await;
+    }
+    let (ended, process) = (Instant::now(), i32::try_from(pid).ok().and_then(Pid::from_raw));
+    while ended.elapsed() < REAPING && process.is_some_and(|process| test_kill_process(process).is_ok()) {
         tokio::time::sleep(POLL).await;
     }
     Ok(())
@@ -210,7 +216,7 @@ pub async fn serve(detached: bool) -> Result<()> {
 
 async fn open() -> Result<(Home, Served, Running)> {
     let home = home()?.create()?;
-    let lock = home.lock()?;
+    let lock = home.lock()?.until_exit();
     _ = std::fs::remove_file(description_file(&home));
 
     // Each running agent needs a few descriptors, and a shell's usual limit is 1,024.
