@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use metacore_core::Fault;
 use metacore_engine::{Error, Home, Result, Secret};
 use reqwest::{Method, RequestBuilder, Response};
 use serde::Serialize;
@@ -20,7 +21,7 @@ pub struct Client {
 
 /// Set, even if blank: a token that a script failed to get must not turn into the operator's.
 fn given_token() -> Option<String> {
-    std::env::var_os("METACORE_TOKEN").map(|token| token.to_string_lossy().trim().to_owned())
+    std::env::var_os("METACORE_TOKEN").map(|token| token.to_string_lossy().trim().escape_default().to_string())
 }
 
 impl Client {
@@ -69,6 +70,10 @@ impl Client {
 
     /// `path` is a list of segments, so that an id that a user typed stays one segment.
     pub fn request(&self, method: Method, path: &[&str]) -> Result<Call> {
+        // A URL would drop these, and name another route.
+        if let Some(id) = path.iter().find(|id| matches!(**id, "" | "." | "..")) {
+            return Err(Error::invalid(format!("`{id}` is not an id")));
+        }
         let invalid = || Error::invalid(format!("`{}` is not the URL of a hub", self.url));
         let mut url = reqwest::Url::parse(&self.url).map_err(|_| invalid())?;
         url.path_segments_mut().map_err(|()| invalid())?.pop_if_empty().push("v1").extend(path);
@@ -116,7 +121,11 @@ impl Call {
         if status.is_success() {
             return Ok(Body(response));
         }
-        Err(response.json().await.unwrap_or_else(|_| Error::unavailable(format!("the hub answered {status}"))))
+        let error = response.json().await.unwrap_or_else(|_| Error::unavailable(format!("the hub answered {status}")));
+        if error.fault == Fault::Unauthenticated && given_token().is_some() {
+            return Err(error.hint("set METACORE_TOKEN to a token from `metacore next` or `metacore token create`"));
+        }
+        Err(error)
     }
 
     pub async fn send<T: DeserializeOwned>(self) -> Result<T> {

@@ -55,6 +55,11 @@ fn read_csv(file: &Path) -> Result<Tally> {
     if imported.skipped > 0 {
         note(format_args!("{} with a blank value left out", text::count(imported.skipped as usize, "row")));
     }
+    if imported.tally.count() == 0 {
+        return Err(
+            Error::invalid(format!("{name} holds no labels")).hint("write one row of `confidence,correct` for each")
+        );
+    }
     Ok(imported.tally)
 }
 

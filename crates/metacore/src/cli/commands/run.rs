@@ -5,8 +5,8 @@ use metacore_contracts::document::Problem;
 use metacore_contracts::messages::NewTask;
 use metacore_core::ticket::Ticket;
 use metacore_core::view::TaskView;
-use metacore_engine::Result;
 use metacore_engine::api::{Accepted, RepoQuery};
+use metacore_engine::{Error, Result};
 
 use super::task_id;
 use crate::cli::args::Run;
@@ -45,6 +45,9 @@ fn new_task(options: Run) -> Result<NewTask> {
     }
     let parts = [Some(ticket.prompt).filter(|text| !text.is_empty()), options.prompt];
     let prompt = parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
+    if prompt.trim().is_empty() {
+        return Err(Error::invalid("the prompt is empty").hint("say what to do, in PROMPT or in the ticket"));
+    }
     let rebase = |paths| if options.place.repo.is_some() { paths } else { here::from_the_root(paths) };
     Ok(NewTask {
         repo,
