@@ -67,7 +67,8 @@ impl Hub {
     /// A repository on `main` with no commit yet, and a hub with no worker.
     pub fn empty() -> Self {
         let root = tempfile::tempdir().unwrap();
-        let [repo, home, user, out] = ["repo", "hub", "user", "out"].map(|name| root.path().canonicalize().unwrap().join(name));
+        let [repo, home, user, out] =
+            ["repo", "hub", "user", "out"].map(|name| root.path().canonicalize().unwrap().join(name));
         [&repo, &home, &user, &out].into_iter().for_each(|folder| std::fs::create_dir(folder).unwrap());
         let env = [("PATH", std::env::var("PATH").unwrap()), ("HOME", text(&user)), ("METACORE_HOME", text(&home))];
         let hub = Self { env: env.map(|(name, value)| (name.to_owned(), value)).into(), root, repo, home, user, out };
@@ -94,7 +95,8 @@ impl Hub {
 
     /// The section of a worker that runs `script`, with its prompt saved as `$PROMPT`.
     pub fn worker(&self, name: &str, script: &str) -> String {
-        let prelude = format!("OUT='{}'; PROMPT=\"$OUT/prompt.$METACORE_DISPATCH\"; cat >\"$PROMPT\"\n", self.out.display());
+        let prelude =
+            format!("OUT='{}'; PROMPT=\"$OUT/prompt.$METACORE_DISPATCH\"; cat >\"$PROMPT\"\n", self.out.display());
         format!("[workers.{name}]\nkind = \"command\"\nrun = {}\n", serde_json::json!(["sh", "-c", prelude + script]))
     }
 

@@ -1,0 +1,23 @@
+//! The program as its users meet it: the real binary, real git, and agents that are shell scripts.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod steps;
+mod web;
+
+mod bad_input;
+mod daemon;
+mod docs;
+mod external;
+mod http;
+mod learning;
+mod life;
+mod limits;
+mod maps;
+mod mcp;
+mod notifications;
+mod output;
+mod queue;
+mod remotes;
+mod secrets;
