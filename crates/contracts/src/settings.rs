@@ -58,7 +58,7 @@ impl Default for HubLimits {
             checkouts: 16,
             daily_cost_usd: 100.0,
             daily_tokens: 100_000_000,
-            free_disk: Size(bytesize::ByteSize::gb(1)),
+            free_disk: Size(bytesize::ByteSize::mb(250)),
             log_size: Size(bytesize::ByteSize::mb(16)),
         }
     }

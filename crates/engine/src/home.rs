@@ -16,6 +16,8 @@ use rustix::process::{Flock, FlockType};
 use crate::Error;
 
 const LOCK: &str = "hub.lock";
+/// The mode bit of folders such as `/tmp`.
+const STICKY: u32 = 0o1000;
 
 static HELD: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
@@ -54,6 +56,11 @@ impl Home {
     pub fn create(&self) -> io::Result<Self> {
         let name = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", self.0.display()));
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.0).map_err(name)?;
+        if self.0.metadata().map_err(name)?.permissions().mode() & STICKY != 0 {
+            return Err(name(io::Error::other(
+                "a shared folder cannot be the hub's home; set METACORE_HOME to one inside it",
+            )));
+        }
         std::fs::set_permissions(&self.0, std::fs::Permissions::from_mode(0o700)).map_err(name)?;
         self.0.canonicalize().map(Self)
     }

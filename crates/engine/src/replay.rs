@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use metacore_contracts::TaskId;
 use metacore_core::{Entry, EntryRef, Hub, Record};
-use metacore_store::Store;
+use metacore_store::{Store, TaskRow};
 
 use crate::Result;
 use crate::ledger::{Ledger, task_row};
@@ -14,7 +14,14 @@ use crate::ledger::{Ledger, task_row};
 pub(crate) fn differences(store: &Arc<dyn Store>, last: u64) -> Result<Vec<String>> {
     let (mut hub, mut differing, mut problems) = (Hub::default(), BTreeSet::new(), Vec::new());
     let is_stored = |hub: &Hub, id: TaskId| {
-        store.task(id.0).is_ok_and(|stored| stored == hub.tasks.get(&id).map(|task| task_row(task)))
+        {
+            // Written out afresh, since an earlier version may have spelled the same task differently.
+            let respelled =
+                |row: TaskRow| Some(TaskRow { json: task_row(&serde_json::from_str(&row.json).ok()?).json, ..row });
+            store
+                .task(id.0)
+                .is_ok_and(|stored| stored.and_then(respelled) == hub.tasks.get(&id).map(|task| task_row(task)))
+        }
     };
     let mut changed_since = BTreeSet::new();
     store.scan(0, &mut |seq, json, hash| {

@@ -9,7 +9,6 @@ use metacore_contracts::rules::Rules;
 use metacore_contracts::{CommitId, Scope};
 use metacore_git::{Checkout, Pool, Store};
 use metacore_sandbox::{Confinement, Env, Redactor, Sandbox};
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -68,14 +67,12 @@ pub struct Gates {
     pub(crate) site: Arc<Site>,
     pub(crate) pool: Arc<Pool>,
     pub(crate) cache: Cache,
-    /// The last set-up that prepared a workspace, and the untracked paths that it made there.
-    made_by_setup: Mutex<(Option<String>, Vec<String>)>,
 }
 
 impl Gates {
     pub fn open(site: Site) -> Result<Self> {
         let pool = Pool::open(site.store.clone(), &site.dir, site.max_idle)?;
-        Ok(Self { site: Arc::new(site), pool, cache: Cache::default(), made_by_setup: Mutex::default() })
+        Ok(Self { site: Arc::new(site), pool, cache: Cache::default() })
     }
 
     /// Runs each named gate that has a report on the base, and returns only the errors.
@@ -134,17 +131,13 @@ impl Gates {
 
     /// How to confine an agent in its workspace.
     pub fn confine(&self, checkout: &Checkout, rules: &Rules, toolchain: &Env) -> Confinement {
-        if let Some(seal) = rules.setup.as_ref().and_then(|_| Seal::load(checkout.side_dir())) {
-            *self.made_by_setup.lock() = (rules.setup.clone(), seal.roots);
-        }
         confinement(&self.site, checkout, rules, toolchain)
     }
 
     /// The untracked paths that a snapshot leaves out: `copy`, `keep`, and what set-up and test runners leave behind.
-    /// Ask after the workspace has been prepared or confined.
-    pub fn never_committed(&self, rules: &Rules) -> Scope {
-        let (setup, made) = &*self.made_by_setup.lock();
-        let made = made.iter().filter(|_| *setup == rules.setup);
+    pub fn never_committed(&self, checkout: &Checkout, rules: &Rules) -> Scope {
+        let seal = rules.setup.as_ref().and_then(|_| Seal::load(checkout.side_dir()));
+        let made = seal.iter().flat_map(|seal| &seal.roots);
         let declared = self.site.copy.iter().chain(&rules.keep).chain(made).map(String::as_str);
         let entries: Vec<&str> = declared.filter(|entry| subtrees(&[entry]).is_ok()).chain(LITTER).collect();
         subtrees(&entries).expect("each entry is valid")

@@ -66,10 +66,12 @@ impl Workspaces {
         base: CommitId,
         rules: &Rules,
     ) -> Result<Option<Snapshot>> {
-        let (mut loan, never) = (self.loan(dispatch).await, gates.never_committed(rules));
-        blocking(move || {
-            let checkout = loan.as_mut().filter(|checkout| checkout.path().is_dir());
-            checkout.map(|checkout| checkout.snapshot(base, &never)).transpose()
+        let mut loan = self.loan(dispatch).await;
+        let Some(checkout) = loan.as_ref().filter(|checkout| checkout.path().is_dir()) else { return Ok(None) };
+        let never = gates.never_committed(checkout, rules);
+        blocking(move || match loan.as_mut().map(|checkout| checkout.snapshot(base, &never)) {
+            Some(Err(metacore_git::Error::WorkspaceGone(_))) => Ok(None),
+            taken => taken.transpose(),
         })
         .await
     }

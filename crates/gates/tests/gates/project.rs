@@ -104,7 +104,8 @@ impl Project {
         let mut output = String::new();
         process.stdout.take().unwrap().read_to_string(&mut output).await.unwrap();
         assert!(process.wait().await.unwrap().success(), "{script}\n{output}");
-        checkout.snapshot(self.base, &self.gates.never_committed(&self.rules)).unwrap().commit
+        let never = self.gates.never_committed(&checkout, &self.rules);
+        checkout.snapshot(self.base, &never).unwrap().commit
     }
 
     /// A commit that was made outside the hub, which may hold any path.
