@@ -53,7 +53,7 @@ pub fn changed_lines(store: &Store, base: CommitId, commit: CommitId) -> Result<
                 |commit| files::read(store, commit, &change.path).map(|it| test_lines(&it.text().unwrap_or_default()));
             added = added.saturating_sub(tests(commit)?.saturating_sub(tests(base)?));
         }
-        total += judge::counts_as_changed(&change.path, added, lines.removed);
+        total += judge::counts_as_changed(&change.path, added, lines.removed, lines.new_bytes);
     }
     Ok(total)
 }

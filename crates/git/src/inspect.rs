@@ -31,6 +31,8 @@ pub struct Lines {
     pub added: u64,
     pub removed: u64,
     pub binary: bool,
+    /// How much the file grew, or all of it when it is binary.
+    pub new_bytes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,10 +106,18 @@ impl Store {
             return Ok(Lines::default());
         }
         let (Some(old), Some(new)) = (self.text(delta.old)?, self.text(delta.new)?) else {
-            return Ok(Lines { binary: true, ..Lines::default() });
+            let blob = delta.new.filter(|item| item.shape != Shape::Commit);
+            let new_bytes = blob.map_or(Ok(0), |item| self.objects.size(item.id))?;
+            return Ok(Lines { binary: true, new_bytes, ..Lines::default() });
         };
         let diff = imara_diff::Diff::compute(Algorithm::Myers, &InternedInput::new(old.as_slice(), new.as_slice()));
-        Ok(Lines { added: diff.count_additions().into(), removed: diff.count_removals().into(), binary: false })
+        let new_bytes = new.len().saturating_sub(old.len()) as u64;
+        Ok(Lines {
+            added: diff.count_additions().into(),
+            removed: diff.count_removals().into(),
+            binary: false,
+            new_bytes,
+        })
     }
 
     /// `None` for binary content.

@@ -119,10 +119,12 @@ pub fn conflict_markers(marked: &[(RepoPath, usize)]) -> GateResult {
 }
 
 /// How many of a file's `added` and `removed` lines count toward `max_auto_lines`.
-pub fn counts_as_changed(path: &RepoPath, added: u64, removed: u64) -> u64 {
+/// Each KiB of `new_bytes` is at least a line, or a stray binary or a minified bundle would count for nothing.
+pub fn counts_as_changed(path: &RepoPath, added: u64, removed: u64, new_bytes: u64) -> u64 {
+    let bulk = new_bytes >> 10;
     match path {
         _ if is_lock_file(path) => 0,
-        _ if is_test_path(path) => removed,
-        _ => added + removed,
+        _ if is_test_path(path) => removed.max(bulk),
+        _ => (added + removed).max(bulk),
     }
 }

@@ -163,3 +163,11 @@ async fn lock_files_and_added_tests_are_not_counted_as_changed_lines() {
     let commit = project.agent(&format!("{rust}; seq 900 >uv.lock; seq 50 >tests/new.py; seq 2 >tests/old.py")).await;
     assert_eq!(project.gates.changed_lines(project.base, commit).await.unwrap(), 2);
 }
+
+#[tokio::test]
+async fn bulk_counts_as_changed_lines_even_in_a_binary_file_or_on_one_line() {
+    let project = Project::new("echo x >README", "");
+    let commit =
+        project.agent("head -c 512000 /dev/zero >blob; head -c 102400 /dev/zero | tr '\\0' x >bundle.js").await;
+    assert_eq!(project.gates.changed_lines(project.base, commit).await.unwrap(), 500 + 100);
+}

@@ -16,8 +16,11 @@ fn a_rename_is_both_of_its_paths_and_no_lines() {
     assert_eq!(world.changed(work), [".gitattributes", "bin", "locked/a", "src/a", "src/b"]);
     let counts: Vec<_> =
         world.store.line_counts(work.base, work.commit).unwrap().into_iter().map(|row| row.1).collect();
-    let lines = |added, removed, binary| Lines { added, removed, binary };
-    assert_eq!(counts, [lines(1, 0, false), lines(0, 0, true), Lines::default(), Lines::default(), lines(1, 1, false)]);
+    let lines = |added, removed, binary, new_bytes| Lines { added, removed, binary, new_bytes };
+    assert_eq!(
+        counts,
+        [lines(1, 0, false, 8), lines(0, 0, true, 1), Lines::default(), Lines::default(), lines(1, 1, false, 2)]
+    );
     let diff = world.store.diff(work.base, work.commit, 10_000).unwrap();
     assert!(!diff.whole && String::from_utf8(diff.bytes).unwrap().contains("\n+two\n"));
 }
