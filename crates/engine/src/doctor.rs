@@ -100,7 +100,8 @@ impl Engine {
             log: None,
         };
         let command = rulebook.rules.tests().map_or(String::new(), |tests| format!("`{}`: ", tests.run.trim()));
-        for result in self.site.repo(&found.lane.source).await?.measure(&request).await {
+        let repo = self.site.repo(&found.lane.source).await?;
+        for result in self.shutdown.run_until_cancelled(repo.measure(&request)).await.ok_or_else(Error::stopping)? {
             // A target with failing tests is what a task is often for.
             let runs = result.passed() || result.tests.is_some_and(|counts| counts.failed > 0);
             let outcome = if runs {

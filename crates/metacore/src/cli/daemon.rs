@@ -29,7 +29,8 @@ const POLL: Duration = Duration::from_millis(3);
 /// How long replies that are under way get, once the engine has stopped.
 const LAST_REPLIES: Duration = Duration::from_secs(2);
 /// How long an ended daemon's pid may stay taken. In some containers nothing ever reaps it.
-const REAPING: Duration = Duration::from_millis(250);
+const REAPING: Duration = Duration::from_millis(100);
+const HOME_CHECK: Duration = Duration::from_secs(3);
 const MAX_LOG_BYTES: u64 = 8 << 20;
 const OPEN_FILES: u64 = 65_536;
 
@@ -53,6 +54,10 @@ fn description_file(home: &Home) -> PathBuf {
     home.root().join("daemon.json")
 }
 
+fn description(home: &Home) -> std::io::Result<Running> {
+    Ok(serde_json::from_slice(&std::fs::read(description_file(home))?)?)
+}
+
 fn log_file(home: &Home) -> PathBuf {
     home.root().join("daemon.log")
 }
@@ -61,9 +66,7 @@ fn log_file(home: &Home) -> PathBuf {
 pub async fn find(home: &Home) -> Result<Option<Running>> {
     let began = Instant::now();
     while let Some(pid) = home.owner() {
-        let described =
-            std::fs::read(description_file(home)).ok().and_then(|json| serde_json::from_slice::<Running>(&json).ok());
-        if let Some(running) = described.filter(|running| running.pid == pid || pid == 0) {
+        if let Some(running) = description(home).ok().filter(|running| running.pid == pid || pid == 0) {
             return Ok(Some(running));
         } else if began.elapsed() > PATIENCE {
             return Err(stuck(home, pid));
@@ -102,6 +105,8 @@ fn start(home: &Home) -> Result<Running> {
         .current_dir("/")
         .env("METACORE_HOME", home.root())
         .env_remove("METACORE_TOKEN");
+    // A pipe or a lock that the shell left open would stay so for the daemon's whole life.
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
     let mut daemon = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log).spawn()?;
     let mut line = String::new();
     BufReader::new(daemon.stdout.take().expect("stdout is piped")).read_line(&mut line)?;
@@ -206,12 +211,25 @@ pub async fn serve(detached: bool) -> Result<()> {
         () = served.engine.stopping() => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
+        // As after a crash, and with no last write: the folder may be another hub's by now.
+        () = disowned(&home) => return Err(Error::unavailable(format!("{} was removed", description_file(&home).display()))),
     }
     // From here on a command waits for this daemon to end, and starts the next.
     _ = std::fs::remove_file(description_file(&home));
     served.stop().await;
     tracing::info!("stopped");
     Ok(())
+}
+
+/// Returns once no command could find this daemon, or stop it, because its home was removed or replaced.
+async fn disowned(home: &Home) {
+    let is_found = || match description(home) {
+        Ok(running) => running.pid == std::process::id(),
+        Err(error) => error.kind() != std::io::ErrorKind::NotFound,
+    };
+    while is_found() {
+        tokio::time::sleep(HOME_CHECK).await;
+    }
 }
 
 async fn open() -> Result<(Home, Served, Running)> {

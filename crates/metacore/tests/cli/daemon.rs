@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal};
 use serde_json::json;
 
 use crate::steps::{assert_says, each, is_running, parse, pid, signal, word};
-use crate::support::{Done, Hub, assert_merged, held};
+use crate::support::{Done, Hub, PROGRAM, assert_merged, finish, held, until};
 
 #[test]
 fn status_and_stop_start_no_daemon_and_stop_returns_once_it_has_ended() {
@@ -158,4 +158,23 @@ fn each_repository_gets_the_toolchain_of_its_own_shell() {
     assert_eq!(hub.git(&["show", &format!("{}:flags", word(&first["offered"]))]), "flags: -mod=vendor");
     assert_eq!((other.git(&["show", "main:flags"]), &second["id"]), ("flags:".to_owned(), &json!("t2")));
     assert_ne!(first["repo"], second["repo"]);
+}
+
+#[test]
+fn the_daemon_keeps_no_pipe_of_the_shell_that_started_it() {
+    let hub = Hub::plain();
+    let (send, ended) = std::sync::mpsc::channel();
+    let list = hub.command("sh", &["-c", "\"$0\" list 3>&1", PROGRAM]);
+    std::thread::spawn(move || send.send(finish(list, "")));
+    ended.recv_timeout(Duration::from_secs(120)).expect("the pipe is still open").accepted();
+}
+
+#[test]
+fn a_daemon_whose_home_is_removed_ends() {
+    let hub = Hub::plain();
+    hub.ok(&["list"]);
+    let daemon = hub.daemon();
+    std::fs::rename(&hub.home, hub.out.join("moved")).unwrap();
+    until(|| !is_running(daemon));
+    assert!(!hub.home.exists());
 }
