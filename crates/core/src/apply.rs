@@ -1,5 +1,7 @@
 //! How each event changes a task. Nothing here can refuse.
 
+use std::sync::Arc;
+
 use metacore_contracts::messages::Ruling;
 use metacore_contracts::settings::EXTERNAL;
 use metacore_contracts::{TaskId, Timestamp, text};
@@ -165,11 +167,13 @@ impl Task {
                 self.unsaved.iter_mut().for_each(|unsaved| unsaved.replaced |= unsaved.stuck);
                 (self.counts.reworks, self.counts.conflicts) = (0, 0);
             }
+            Event::ToolchainChanged { toolchain } => Arc::make_mut(&mut self.spec).toolchain = Some(toolchain.clone()),
             Event::Retried => self.retry(at),
             Event::Unblocked => self.enter(self.phase.clone()),
             Event::Cancelled { reason } => self.end(Phase::Cancelled(reason.clone())),
             Event::Failed { reason } => self.end(Phase::Failed(reason.clone())),
             Event::Offered { offer } => self.offer = Some(offer.clone()),
+            Event::OfferWithdrawn => self.offer = None,
             Event::Labelled { label } => self.label = Some(label.clone()),
             Event::Scored { .. } => self.scored = true,
         }

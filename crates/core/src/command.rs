@@ -104,8 +104,10 @@ pub enum Message {
         commit: Option<String>,
         rulebook: Arc<Rulebook>,
     },
+    /// `toolchain` is that of the operator's shell, if that is in the task's repo.
     Retry {
         rulebook: Arc<Rulebook>,
+        toolchain: Option<Digest>,
     },
     RequestReroute(Misfit),
     /// Start an `external` task, or land its dispatch if that has a handoff.
@@ -193,6 +195,7 @@ pub enum Report {
     RedOnTip(Vec<GateResult>),
     CheckoutClear,
     Offered(Offer),
+    Withdrawn,
     /// The work cannot go on without a person.
     Trouble(Hold),
 }

@@ -146,6 +146,10 @@ pub enum Event {
     Reset {
         scope: Vec<String>,
     },
+    /// It was retried from a shell with other toolchain variables.
+    ToolchainChanged {
+        toolchain: Digest,
+    },
     Retried,
     /// The user's files are no longer in the way.
     Unblocked,
@@ -158,6 +162,7 @@ pub enum Event {
     Offered {
         offer: Offer,
     },
+    OfferWithdrawn,
 
     Labelled {
         label: Label,

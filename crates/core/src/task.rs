@@ -15,11 +15,14 @@ use crate::learning::Label;
 use crate::reroute::Reroute;
 use crate::{Digest, EntryRef, Hold, Refusal, State};
 
+/// How the names of the branches begin that the hub chooses itself.
+pub const OWN_BRANCHES: &str = "metacore/";
+
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// What was asked for. It never changes.
+/// What was asked for. Only its toolchain ever changes, at a retry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
     /// The repo's registered name.
@@ -322,6 +325,11 @@ impl Task {
 
     pub fn intent(&self) -> Option<Intent> {
         self.queued().and_then(|queued| queued.intent)
+    }
+
+    /// The branch on which its work was last offered.
+    pub fn offered(&self) -> Option<&str> {
+        self.offer.as_ref()?.branch.as_deref().ok()
     }
 
     pub fn has_reached_review(&self) -> bool {

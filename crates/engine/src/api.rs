@@ -49,6 +49,16 @@ pub struct Rework {
     pub files: Vec<String>,
 }
 
+/// The shell from which a task is retried. The body may be left out.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retry {
+    /// The repository that the shell is in.
+    pub repo: Option<String>,
+    /// Its toolchain variables. They replace the task's only if `repo` is the task's own.
+    pub env: BTreeMap<String, String>,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ListQuery {

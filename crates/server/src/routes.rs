@@ -103,7 +103,7 @@ fn inputs() -> Vec<Route> {
             .takes::<Rework>(),
         input("POST /v1/tasks/{id}/label", Operate, "Say whether a task's approval was right", Address::Label)
             .takes::<NewLabel>(),
-        input("POST /v1/tasks/{id}/retry", Operate, "Try a held task again", Address::Retry),
+        input("POST /v1/tasks/{id}/retry", Operate, "Try a held task again", Address::Retry).takes::<Retry>(),
         input("POST /v1/tasks/{id}/revert", Operate, "Submit a task that undoes a merged one", Address::Revert),
         input("POST /v1/tasks/{id}/reroute", Drive, "Ask the router for another map", Address::RerouteRequest)
             .takes::<Misfit>(),

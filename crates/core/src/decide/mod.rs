@@ -96,7 +96,7 @@ impl<'a> Case<'a> {
             Message::Rework { instructions, files, commit, rulebook } => {
                 self.rework(caller, instructions, files, commit.as_deref(), rulebook)
             }
-            Message::Retry { rulebook } => self.retry(rulebook),
+            Message::Retry { rulebook, toolchain } => self.retry(rulebook, toolchain),
             Message::RequestReroute(why) => self.request_reroute(&why),
             Message::Next => self.next(),
             Message::Label { good } => self.label(good),
@@ -118,6 +118,7 @@ impl<'a> Case<'a> {
             Report::WorkSaved { dispatch, snapshot } => self.work_saved(dispatch, snapshot),
             Report::WorkNotSaved { dispatch, cause, gone } => self.work_not_saved(dispatch, &cause, gone),
             Report::Offered(offer) => self.emit(Event::Offered { offer }),
+            Report::Withdrawn => self.emit(Event::OfferWithdrawn),
             _ if attempt.number != self.task.attempt || self.task.intent().is_some() => Err(Refusal::Superseded),
 
             Report::DependenciesEnded { tip, unmerged } => self.dependencies_ended(tip, &unmerged),

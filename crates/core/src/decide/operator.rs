@@ -12,7 +12,7 @@ use crate::dispatch::{Cause, Ending, RerouteRequest, Stage};
 use crate::hold::Exit;
 use crate::reroute::Misfit;
 use crate::task::{Phase, Waiver};
-use crate::{Caller, Event, HoldKind, HubEvent, Refusal, Rulebook};
+use crate::{Caller, Digest, Event, HoldKind, HubEvent, Refusal, Rulebook};
 
 impl Case<'_> {
     fn require_hold(&self, cannot: &'static str) -> Decided<HoldKind> {
@@ -101,9 +101,12 @@ impl Case<'_> {
         }
     }
 
-    pub(super) fn retry(&mut self, rulebook: Arc<Rulebook>) -> Decided {
+    pub(super) fn retry(&mut self, rulebook: Arc<Rulebook>, toolchain: Option<Digest>) -> Decided {
         self.require_exit(Exit::Retry)?;
         self.renew(rulebook)?;
+        if let Some(toolchain) = toolchain.filter(|now| self.task.spec.toolchain.as_ref() != Some(now)) {
+            self.emit(Event::ToolchainChanged { toolchain })?;
+        }
         if self.task.counts.dispatches == 0 {
             self.rulebook.node(self.task.map(), &self.task.node)?;
         }

@@ -29,7 +29,7 @@ fn each_message_is_for_its_own_roles_and_the_operator() {
         (Message::RequestReroute(misfit()), &[Orchestrator]),
         (rework, &[Orchestrator]),
         (approval(None, &[]), &[]),
-        (Message::Retry { rulebook }, &[]),
+        (Message::Retry { rulebook, toolchain: None }, &[]),
     ];
     for (message, roles) in table {
         for caller in [Caller::Operator, Caller::Orchestrator, Caller::Arbiter, Caller::Worker(dispatch)] {

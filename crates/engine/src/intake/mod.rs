@@ -3,6 +3,7 @@
 mod dlq;
 mod submit;
 
+use std::fmt;
 use std::sync::Arc;
 
 use metacore_contracts::messages::{Decision, Handoff, HumanDecision, MAX_MESSAGE_BYTES, TaskEvent};
@@ -16,13 +17,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::api::{NewLabel, Rework};
+use crate::api::{NewLabel, Retry, Rework};
 use crate::ledger::{IdempotencyKey, Job};
 use crate::{Engine, Error, Result};
 
 const MAX_KEY_BYTES: usize = 255;
 
 pub static REWORK: Contract = Contract::new::<Rework>("rework");
+static RETRY: Contract = Contract::new::<Retry>("retry");
 static LABEL: Contract = Contract::new::<NewLabel>("label");
 pub static MISFIT: Contract = Contract::new::<Misfit>("reroute_request");
 pub static DRAFT: Contract = Contract::new::<Draft>("reroute_draft");
@@ -40,6 +42,22 @@ pub enum Address {
     RerouteRequest(TaskId),
     Handoff(DispatchId),
     RerouteDraft(DispatchId),
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NewTask => f.write_str("a new task"),
+            Self::Event => f.write_str("an event"),
+            Self::Rework(task) => write!(f, "a rework of {task}"),
+            Self::Retry(task) => write!(f, "a retry of {task}"),
+            Self::Revert(task) => write!(f, "a revert of {task}"),
+            Self::Label(task) => write!(f, "a label for {task}"),
+            Self::RerouteRequest(task) => write!(f, "a reroute request for {task}"),
+            Self::Handoff(dispatch) => write!(f, "a handoff for {dispatch}"),
+            Self::RerouteDraft(dispatch) => write!(f, "a reroute draft for {dispatch}"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -103,7 +121,8 @@ impl Engine {
                 (task, Message::Rework { instructions: Some(instructions), files, commit: None, rulebook })
             }
             Address::Retry(task) => {
-                (task, Message::Retry { rulebook: self.rules_for(caller, Action::Operate, task).await? })
+                let rulebook = self.rules_for(caller, Action::Operate, task).await?;
+                (task, Message::Retry { rulebook, toolchain: self.toolchain_for(task, body)? })
             }
             Address::Label(task) => {
                 caller.may(Action::Operate)?;
@@ -165,6 +184,14 @@ impl Engine {
         let task = self.task_for(caller, action, id)?;
         self.site.refresh()?;
         Ok(self.rules_now(&task.spec.lane).await?.1)
+    }
+
+    /// A retry often follows a mended `PATH`. A shell in another repository must not lend its variables to this one.
+    fn toolchain_for(&self, id: TaskId, body: &[u8]) -> Result<Option<Digest>> {
+        // Not redacted: these are kept outside the log, and a gate needs them as they are.
+        let read = || schema::parse(body).and_then(|json| RETRY.read(&json)).map_err(unreadable);
+        let Retry { repo, env } = if body.is_empty() { Retry::default() } else { read()? };
+        if repo.as_ref() == Some(&self.task(id)?.spec.lane.source) { self.site.toolchains.keep(env) } else { Ok(None) }
     }
 
     fn read<T: DeserializeOwned>(&self, contract: &Contract, body: &[u8]) -> Result<T> {

@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::steps::{OBEDIENT, RULES, assert_says, each, is_running, pid, word};
+use crate::steps::{OBEDIENT, RULES, assert_says, each, install, is_running, pid, word};
 use crate::support::{BUGGY, Done, FIX, Hub, NO_OP_GATE, PROGRAM, assert_merged, held};
 
 #[test]
@@ -181,4 +181,20 @@ fn the_transcript_is_followed_as_it_is_written_until_the_task_ends() {
     assert_eq!(lines.collect::<Vec<_>>(), ["finished"]);
     Done::from(logs).accepted();
     assert_merged(&hub.task(&task));
+}
+
+#[test]
+fn a_retry_takes_the_path_of_a_shell_in_the_tasks_repository_and_of_no_other() {
+    let (mut hub, mut elsewhere) = (Hub::plain(), Hub::plain());
+    hub.configure("[workers.own]\nkind = \"command\"\nrun = [\"own-agent\"]\n");
+    install(&hub.out.join("own-agent"), "touch a");
+    assert_says(&word(&hub.run("Add a", &["a"], &[])["hold"]["message"]), &["`own-agent` was not found", "PATH"]);
+    *hub.env.get_mut("PATH").unwrap() += &format!(":{}", hub.out.display());
+    elsewhere.env = hub.env.clone();
+
+    elsewhere.ok(&["retry", "t1"]);
+    assert_eq!(held(&hub.settled("t1")), "worker-error");
+
+    hub.ok(&["retry", "t1"]);
+    assert_merged(&hub.settled("t1"));
 }

@@ -1,8 +1,8 @@
 //! Repositories that the hub pushes to.
 
-use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
-use crate::steps::{assert_says, word};
+use crate::steps::{assert_says, install, word};
 use crate::support::{Hub, assert_merged, held, text};
 
 /// Makes a bare copy of the repository, and gives the user an identity for repositories that have none.
@@ -41,10 +41,8 @@ fn a_merge_is_pushed_on_top_of_what_others_pushed_meanwhile() {
 #[test]
 fn a_refused_push_holds_the_task_with_the_remotes_words_until_a_retry() {
     let (hub, remote) = hub_with_a_remote();
-    let hook = format!("{remote}/hooks/update");
-    std::fs::create_dir_all(format!("{remote}/hooks")).unwrap();
-    std::fs::write(&hook, "#!/bin/sh\necho main is frozen\ntest $1 != refs/heads/main\n").unwrap();
-    std::fs::set_permissions(&hook, std::fs::Permissions::from_mode(0o755)).unwrap();
+    let hook = Path::new(&remote).join("hooks/update");
+    install(&hook, "echo main is frozen; test $1 != refs/heads/main");
 
     let task = hub.implement("touch a", &["--repo", "service"]);
     assert_eq!(held(&task), "gate-error");

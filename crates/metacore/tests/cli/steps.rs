@@ -1,6 +1,8 @@
 //! The verbs of these tests.
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::{Child, Stdio};
 
 use rustix::process::{Pid, Signal};
@@ -198,6 +200,13 @@ pub fn patch_ready(task: &str, mut work: Value) -> Value {
 /// The diff that adds a file of one line.
 pub fn adding(path: &str, line: &str) -> String {
     format!("diff --git a/{path} b/{path}\nnew file mode 100644\n--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+{line}\n")
+}
+
+/// Writes a shell script that can be run by its path.
+pub fn install(path: &Path, script: &str) {
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(path, format!("#!/bin/sh\n{script}\n")).unwrap();
+    std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).unwrap();
 }
 
 #[track_caller]

@@ -164,7 +164,7 @@ impl World {
     }
 
     pub fn retry(&mut self, task: TaskId) -> Answer {
-        self.send(Caller::Operator, task, Message::Retry { rulebook: self.rulebook.clone() })
+        self.send(Caller::Operator, task, Message::Retry { rulebook: self.rulebook.clone(), toolchain: None })
     }
 
     pub fn cancel(&mut self, task: TaskId) -> Answer {

@@ -7,7 +7,7 @@ use metacore_contracts::messages::{Decision, HumanDecision, Signal, TaskEvent};
 use metacore_core::State;
 use metacore_core::view::TaskView;
 use metacore_engine::Result;
-use metacore_engine::api::{Accepted, ListQuery, LogPage, LogQuery, MAX_PAGE, Rework};
+use metacore_engine::api::{Accepted, ListQuery, LogPage, LogQuery, MAX_PAGE, Retry, Rework};
 use serde_json::json;
 
 use super::{accepted, task_id};
@@ -114,8 +114,9 @@ pub async fn rework(task: &str, instructions: String, files: Vec<String>, out: O
 }
 
 pub async fn retry(task: &str, out: Output) -> Result<Exit> {
-    let client = Client::connect().await?;
-    out.print(&client.post(&["tasks", task, "retry"])?.send().await?, accepted)
+    let repo = here::repository().and_then(|located| here::path_text(&located.main)).ok();
+    let (client, retry) = (Client::connect().await?, Retry { repo, env: here::toolchain() });
+    out.print(&client.post(&["tasks", task, "retry"])?.json(&retry).send().await?, accepted)
 }
 
 pub async fn cancel(task: &str, reason: Option<String>, out: Output) -> Result<Exit> {
