@@ -40,9 +40,13 @@ pub enum Command {
         all: bool,
     },
     /// Tell a task's story: what ran, what failed, and what to type next
-    Show { task: String },
+    Show {
+        /// A task's id, such as t17
+        task: String,
+    },
     /// Print what a task's agents said and did
     Logs {
+        /// A task's id, such as t17
         task: String,
         /// Go on until the task is merged, ended or held
         #[arg(short, long)]
@@ -52,14 +56,19 @@ pub enum Command {
         gates: bool,
     },
     /// Print a task's work against its base
-    Diff { task: String },
+    Diff {
+        /// A task's id, such as t17
+        task: String,
+    },
     /// Follow tasks until each is merged, ended or held
     Wait {
+        /// Tasks' ids, such as t17
         #[arg(required = true)]
         task: Vec<String>,
     },
     /// Let a held task merge
     Approve {
+        /// A task's id, such as t17
         task: String,
         /// The patch that you looked at; a newer one is refused [default: the current one]
         #[arg(long, value_name = "ID")]
@@ -73,22 +82,30 @@ pub enum Command {
     },
     /// Send a held task back to its agent
     Rework {
+        /// A task's id, such as t17
         task: String,
+        /// What the agent should do now
         instructions: String,
         /// A new scope, in place of the old one
         #[arg(long, value_name = "GLOB")]
         files: Vec<String>,
     },
-    /// Try a held task again, with the target's rules as they are now
-    Retry { task: String },
+    /// Try a held task again, with the target's rules as they are now and, in its repository, this shell's PATH
+    Retry {
+        /// A task's id, such as t17
+        task: String,
+    },
     /// Stop a task; its work is kept as a branch
     Cancel {
+        /// A task's id, such as t17
         task: String,
+        /// Why it is stopped
         #[arg(long)]
         reason: Option<String>,
     },
     /// Undo a merged task, through the same gates
     Revert {
+        /// A task's id, such as t17
         task: String,
         /// Print the new task and return at once
         #[arg(long)]
@@ -98,7 +115,10 @@ pub enum Command {
     Queue { switch: Option<Switch> },
 
     /// Land an external task's dispatch if it has a handoff, and get the pending one
-    Next { task: String },
+    Next {
+        /// A task's id, such as t17
+        task: String,
+    },
     /// Record a dispatch's handoff, as YAML or JSON on stdin
     Handoff(OwnDispatch),
     /// Run a dispatch's gates on its workspace as it is now
@@ -118,6 +138,7 @@ pub enum Command {
 
     /// Have the arbiter split a goal into tasks, and submit them once you confirm
     Plan {
+        /// What to achieve
         #[arg(required_unless_present = "from")]
         goal: Option<String>,
         /// Take the plan from a file that `plan --json` wrote
@@ -134,6 +155,7 @@ pub enum Command {
     },
     /// Say whether a task's approval was right
     Label {
+        /// A task's id, such as t17
         task: String,
         #[arg(ignore_case = true)]
         label: Goodness,
@@ -254,6 +276,7 @@ pub struct Place {
 
 #[derive(Debug, Args)]
 pub struct OwnDispatch {
+    /// A dispatch's id, such as t17.2; during a turn it is known already
     #[arg(env = "METACORE_DISPATCH", hide_env_values = true)]
     pub dispatch: String,
 }
@@ -278,6 +301,7 @@ pub enum Switch {
 pub enum Reroute {
     /// Ask the router to move a task that is held as needs-orchestrator
     Request {
+        /// A task's id, such as t17
         task: String,
         #[command(flatten)]
         why: Why,
@@ -286,6 +310,7 @@ pub enum Reroute {
     Draft {
         #[command(flatten)]
         dispatch: OwnDispatch,
+        /// The map to move to
         #[arg(long, value_name = "M")]
         map: String,
         /// One of the map's entries
@@ -328,21 +353,23 @@ pub enum Prompt {
     /// Print a version and its record
     Show {
         agent: String,
-        /// [default: the current one]
+        /// The start of its hash [default: the current one]
         version: Option<String>,
     },
     /// Compare two versions and their records
     Diff {
         agent: String,
-        /// [default: the current one]
+        /// A version [default: the current one]
         old: Option<String>,
-        /// [default: the canary]
+        /// A version [default: the canary]
         new: Option<String>,
     },
     /// Send a stable share of tasks to the prompt in FILE; it is rolled back if it does worse
     Canary {
         agent: String,
+        /// An agent file with the candidate prompt
         file: PathBuf,
+        /// The share of tasks, from 1 to 99
         #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u8).range(1..100))]
         percent: u8,
     },
@@ -356,7 +383,9 @@ pub enum Prompt {
 pub enum Repo {
     /// Add a repository to the operator's config
     Add {
+        /// What tasks call it
         name: String,
+        /// A path is merged into in place; a URL is pushed to
         #[arg(value_name = "PATH|URL")]
         source: String,
     },

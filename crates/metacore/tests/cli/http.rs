@@ -156,6 +156,7 @@ fn a_letter_that_came_too_early_survives_a_restart_and_is_replayed_once() {
     hub.crash();
     let letter = hub.json(&["dlq", "list"])[0].take();
     assert_eq!(letter["event"], early);
+    assert_says(&hub.ok(&["dlq", "list"]), &["an event from the operator", "no task t1"]);
     let replay = || hub.cli(&["dlq", "replay", &word(&letter["id"])]);
 
     replay().refused(&["no task t1"]);

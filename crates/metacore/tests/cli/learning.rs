@@ -97,6 +97,7 @@ fn a_file_of_labels_is_reported_with_no_daemon_and_a_bad_row_by_its_line() {
     let report = hub.json(&["calibration", "--from", "good.csv"]);
     assert_eq!((&report["count"], &report["brier"]), (&json!(2), &json!(0.125)));
     hub.cli(&["calibration", "--from", "bad.csv"]).refused(&["bad.csv:3", "high"]);
+    hub.cli(&["calibration", "--from", "/dev/null"]).refused(&["holds no labels"]);
     hub.cli(&["calibration", "--from", "good.csv", "--max-error", "5"]).refused(&["write 5% as 0.05"]);
     assert_eq!(hub.json(&["status"])["pid"], Value::Null);
 }

@@ -1,8 +1,8 @@
 //! Submitting a task and following it.
 
-use metacore_contracts::TaskId;
 use metacore_contracts::document::Problem;
 use metacore_contracts::messages::NewTask;
+use metacore_contracts::{TaskId, text};
 use metacore_core::ticket::Ticket;
 use metacore_core::view::TaskView;
 use metacore_engine::api::{Accepted, RepoQuery};
@@ -16,6 +16,7 @@ use crate::cli::output::{Output, Text, note};
 use crate::cli::{Exit, here, render};
 
 const MAX_SLUG_WORDS: usize = 5;
+const MAX_HIDDEN_SHOWN: usize = 10;
 
 pub async fn run(options: Run, out: Output) -> Result<Exit> {
     let detach = options.detach;
@@ -42,6 +43,9 @@ fn new_task(options: Run) -> Result<NewTask> {
     if let Some(path) = &options.ticket {
         let file = path.display().to_string();
         ticket = Ticket::read(&file, Problem::text(&file, &here::read_file(path)?)?)?;
+        for hidden in ticket.hidden().take(MAX_HIDDEN_SHOWN) {
+            note(format_args!("the agent will read this, which a Markdown viewer hides: {}", text::clip(hidden, 300)));
+        }
     }
     let parts = [Some(ticket.prompt).filter(|text| !text.is_empty()), options.prompt];
     let prompt = parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");

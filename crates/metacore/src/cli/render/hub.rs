@@ -45,8 +45,8 @@ pub fn queue(queue: &QueueView) -> Text {
 pub fn letters(letters: &[DeadLetter]) -> Text {
     let mut text = if letters.is_empty() { Text::of("No input has been refused.") } else { Text::default() };
     for letter in letters {
-        let from = letter.from.map_or("no valid token".into(), |role| role.to_string());
-        text.put(BOLD, &letter.id).line(DIM, format_args!("  {}  from {from}", letter.at));
+        let from = letter.from.map_or("with no valid token".into(), |role| format!("from the {role}"));
+        text.put(BOLD, &letter.id).line(DIM, format_args!("  {}  {} {from}", letter.at, letter.to));
         text.line(PLAIN, format_args!("  {}", text::clip(&letter.event.to_string(), 300)));
         letter.errors.iter().for_each(|error| _ = text.line(RED, format_args!("  {}", indent(error, 2))));
     }
