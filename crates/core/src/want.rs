@@ -7,7 +7,7 @@ use metacore_contracts::{CommitId, settings::EXTERNAL};
 
 use crate::dispatch::{Dispatch, Seat, Stage};
 use crate::map::{BLOCKED, Node, REROUTE, REVIEW};
-use crate::task::Phase;
+use crate::task::{OWN_BRANCHES, Phase};
 use crate::{HoldKind, Refusal, Rulebook, State, Task};
 
 /// Each is safe to repeat. The merge queue is not here: it works on a whole lane.
@@ -33,6 +33,8 @@ pub enum Want {
     Review,
     /// Offer the snapshot as a branch.
     Offer,
+    /// Remove the branch that the hub named, now that its work has merged.
+    Withdraw,
     /// Wait until the user's files are out of the way.
     WatchCheckout,
 }
@@ -61,8 +63,10 @@ impl Task {
         {
             return Some(Want::SaveWork(unsaved.dispatch));
         }
-        if self.state().is_at_rest() {
-            let unmerged = self.snapshot.filter(|snapshot| !snapshot.empty && self.state() != State::Merged);
+        if self.state() == State::Merged {
+            return self.offered().filter(|branch| branch.starts_with(OWN_BRANCHES)).map(|_| Want::Withdraw);
+        } else if self.state().is_at_rest() {
+            let unmerged = self.snapshot.filter(|snapshot| !snapshot.empty);
             return if unmerged.is_some_and(|work| self.offer.as_ref().is_none_or(|offer| offer.commit != work.commit)) {
                 Some(Want::Offer)
             } else {

@@ -1,4 +1,4 @@
-//! Snapshots that do not come from a checkout, and handing one to the user as a branch.
+//! Snapshots that do not come from a checkout.
 
 use bstr::ByteSlice;
 use gix::ObjectId;
@@ -7,9 +7,7 @@ use metacore_contracts::{CommitId, RepoPath};
 
 use crate::error::{Error, Result};
 use crate::objects::{Authorship, Batch, Objects, commit_id, oid};
-use crate::program::Git;
-use crate::source::branch_ref;
-use crate::store::{Store, key_of};
+use crate::store::Store;
 use crate::tree::{self, Item, Shape};
 
 /// Work, as one unsigned commit whose only parent is `base`. The same files and base give the same commit.
@@ -38,13 +36,6 @@ pub enum Graft {
     From(CommitId),
     Text(Vec<u8>),
     Remove,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Offered {
-    Written,
-    /// There is a branch that the hub did not write, or that is checked out, or that has moved since.
-    Taken,
 }
 
 impl Store {
@@ -139,55 +130,5 @@ impl Store {
         let commit = batch.put_commit(&Authorship::fixed(), root, Some(oid(onto)), "Graft")?;
         batch.flush()?;
         Ok(commit_id(commit))
-    }
-
-    /// Points `branch` at the source to an unsigned commit with the snapshot's files. Safe to repeat.
-    /// It replaces only an earlier offer with the same `message`: any other is someone else's work.
-    pub fn offer(&self, branch: &str, snapshot: Snapshot, message: &str) -> Result<Offered> {
-        let (name, key) = (branch_ref(branch)?, key_of(&format!("{branch}\n{message}"))?);
-        let record = |commit: ObjectId| format!("refs/offers/{key}-{commit}");
-        let root = self.objects.root(snapshot.commit)?;
-        let baton = self.baton(branch)?;
-        let old = match self.source_ref(&name) {
-            Err(Error::SymbolicBranch(_)) => return Ok(Offered::Taken),
-            old => old?,
-        };
-        if let Some(old) = old {
-            if self.read_ref(&record(old))?.is_none() {
-                return Ok(Offered::Taken);
-            }
-            let offered = self.objects.commit(old)?;
-            if offered.tree == root && offered.parents == [oid(snapshot.base)] {
-                return Ok(Offered::Written);
-            }
-        }
-        for tree in self.user.as_ref().map_or(Ok(Vec::new()), |user| user.work_trees())? {
-            if tree.has_out(&name)? || tree.is_rebasing(&name)? {
-                return Ok(Offered::Taken);
-            }
-        }
-
-        let mut batch = Batch::new(&self.objects);
-        let by = self.authorship().unwrap_or_else(|_| Authorship::fixed());
-        let commit = batch.put_commit(&by, root, Some(oid(snapshot.base)), message)?;
-        batch.flush()?;
-        // The record goes first: after a crash, it is how the hub knows the branch for its own.
-        self.write_ref(&record(commit), commit)?;
-        let Some(user) = self.local() else {
-            let pushed = self.push(&baton, branch, old, snapshot.base, commit)?;
-            return Ok(if pushed { Offered::Written } else { Offered::Taken });
-        };
-        self.restore(user, snapshot.base)?;
-        self.send(user, snapshot.base, &[commit])?;
-        let values = [commit.to_string(), old.map(|old| old.to_string()).unwrap_or_default()];
-        let update = Git::new(&["update-ref", "--no-deref", "-m", "metacore: offer", &name]).args(values);
-        let output = update.git_dir(&user.git_dir).set("core.filesRefLockTimeout", "2000").holding(&baton).output()?;
-        let lock = user.git_dir.join(format!("{name}.lock"));
-        match output.success() {
-            Ok(_) => Ok(Offered::Written),
-            Err(_) if user.read_ref(&name)? != old => Ok(Offered::Taken),
-            Err(_) if lock.exists() => Err(Error::Locked(lock)),
-            Err(failure) => Err(failure),
-        }
     }
 }

@@ -10,8 +10,9 @@ mod work;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use metacore_core::command::{Command, Report};
-use metacore_core::{Fault, Hold, HoldKind, Rulebook, State, Task, Want};
+use metacore_core::{Fault, Hold, HoldKind, Refusal, Rulebook, State, Task, Want};
 use metacore_sandbox::Env;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
@@ -94,14 +95,22 @@ impl Engine {
 
 impl Errand {
     async fn run(&self, want: Want, seat: &mut Seat, stop: &CancellationToken) {
-        // Boxed, so that an actor that only waits stays small.
         let done = match want {
             // These end in their own time: processes must be gone and work saved before anything else happens.
+            // Each is boxed, so that an actor that only waits stays small.
             Want::Turn => Box::pin(self.turn(seat, stop)).await,
             Want::SaveWork(dispatch) => Box::pin(self.save_work(dispatch)).await,
             Want::Offer => Box::pin(self.offer()).await,
-            Want::Watch => stop.run_until_cancelled(self.watch_outside_turn()).await.unwrap_or(Ok(())),
-            _ => stop.run_until_cancelled(Box::pin(self.find_out(want, seat))).await.unwrap_or(Ok(())),
+            Want::Withdraw => Box::pin(self.withdraw()).await,
+
+            Want::Dependencies => self.find_out(Box::pin(self.dependencies()), stop).await,
+            Want::Start => self.find_out(Box::pin(self.start(seat)), stop).await,
+            Want::Carry => self.find_out(Box::pin(self.carry()), stop).await,
+            Want::Watch => self.find_out(Box::pin(self.watch_outside_turn()), stop).await,
+            Want::Land => self.find_out(Box::pin(self.land()), stop).await,
+            Want::Measure => self.find_out(Box::pin(self.measure_patch()), stop).await,
+            Want::Review => self.find_out(Box::pin(self.review()), stop).await,
+            Want::WatchCheckout => self.find_out(Box::pin(self.watch_checkout()), stop).await,
         };
         if let Err(error) = done
             && !error.is_superseded()
@@ -111,17 +120,9 @@ impl Errand {
         }
     }
 
-    async fn find_out(&self, want: Want, seat: &mut Seat) -> Result<()> {
-        let report = match want {
-            Want::Dependencies => self.dependencies().await?,
-            Want::Start => self.start(seat).await?,
-            Want::Carry => self.carry().await?,
-            Want::Land => self.land().await?,
-            Want::Measure => self.measure_patch().await?,
-            Want::Review => self.review().await?,
-            Want::WatchCheckout => self.watch_checkout().await?,
-            Want::Turn | Want::SaveWork(_) | Want::Offer | Want::Watch => return Ok(()),
-        };
+    /// Reports what `effect` finds, unless the task moves on first.
+    async fn find_out(&self, effect: BoxFuture<'_, Result<Report>>, stop: &CancellationToken) -> Result<()> {
+        let report = stop.run_until_cancelled(effect).await.ok_or(Refusal::Superseded)??;
         self.report(report).await.map(drop)
     }
 

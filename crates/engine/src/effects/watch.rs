@@ -98,13 +98,13 @@ impl Drop for Watch<'_> {
 
 impl Errand {
     /// An outside worker learns of a nudge from the log's feed, or from `show`.
-    pub(super) async fn watch_outside_turn(&self) -> Result<()> {
+    pub(super) async fn watch_outside_turn(&self) -> Result<Report> {
         let mut watch = Watch::new(self, self.task.pending().ok_or(Refusal::Superseded)?.id);
         loop {
             watch.next_tick().await;
             match watch.tick(None)? {
-                Some(Alarm::Nudge(_)) => _ = Box::pin(self.report(Report::Nudged)).await?,
-                Some(Alarm::Stop(hold)) => return Box::pin(self.report(Report::Trouble(hold))).await.map(drop),
+                Some(Alarm::Nudge(_)) => _ = self.report(Report::Nudged).await?,
+                Some(Alarm::Stop(hold)) => return Ok(Report::Trouble(hold)),
                 None => {}
             }
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use metacore_contracts::DispatchId;
 use metacore_core::command::Report;
-use metacore_core::task::Offer;
+use metacore_core::task::{OWN_BRANCHES, Offer};
 use metacore_core::{Refusal, State};
 
 use super::Errand;
@@ -61,10 +61,10 @@ impl Errand {
         let work = self.task.snapshot.ok_or(Refusal::Superseded)?;
         let write = async {
             let repo = self.engine.site.repo(&self.task.spec.lane.source).await?;
-            let message = format!("{}\n\nUnmerged work of task {}.\n", self.task.title(), self.task.id);
-            let spare = format!("metacore/{}-{}", self.task.id, &self.engine.hub_id()[..6]);
+
+            let spare = format!("{OWN_BRANCHES}{}-{}", self.task.id, &self.engine.hub_id()[..6]);
             for branch in [&self.task.spec.branch, &spare] {
-                if repo.offer(branch, work, &message).await? {
+                if repo.offer(branch, work, &self.offer_message()).await? {
                     return Ok(branch.clone());
                 }
             }
@@ -72,6 +72,21 @@ impl Errand {
         };
         let branch = write.await.map_err(|error| self.engine.site.redact(&error.in_full()));
         self.report(Report::Offered(Offer { commit: work.commit, branch })).await.map(drop)
+    }
+
+    /// It also tells this task's offer from another's on a branch of the same name.
+    fn offer_message(&self) -> String {
+        format!("{}\n\nUnmerged work of task {}.\n", self.task.title(), self.task.id)
+    }
+
+    pub(super) async fn withdraw(&self) -> Result<()> {
+        let (branch, source) = (self.task.offered().ok_or(Refusal::Superseded)?, &self.task.spec.lane.source);
+        if let Err(error) =
+            async { self.engine.site.repo(source).await?.withdraw(branch, &self.offer_message()).await }.await
+        {
+            tracing::warn!(branch, "a merged task's branch was left: {error}");
+        }
+        self.report(Report::Withdrawn).await.map(drop)
     }
 
     /// Returns once nothing of the user's is in the way. Whatever else is wrong, the queue finds and reports.

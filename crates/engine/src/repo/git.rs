@@ -204,6 +204,11 @@ impl Repo for GitRepo {
         self.git(move |store| Ok(matches!(store.offer(&branch, plain(work), &message)?, git::Offered::Written))).await
     }
 
+    async fn withdraw(&self, branch: &str, message: &str) -> Result<()> {
+        let (branch, message) = (branch.to_owned(), message.to_owned());
+        self.git(move |store| store.withdraw(&branch, &message)).await
+    }
+
     async fn changed_paths(&self, base: CommitId, commit: CommitId) -> Result<Vec<RepoPath>> {
         self.git(move |store| Ok(store.changes(base, commit)?.into_iter().map(|change| change.path).collect())).await
     }

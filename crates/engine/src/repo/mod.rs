@@ -56,6 +56,10 @@ pub trait Repo: Send + Sync {
     async fn revert(&self, commit: CommitId, onto: CommitId) -> Result<Carried>;
     /// False when `branch` is someone else's.
     async fn offer(&self, branch: &str, work: Snapshot, message: &str) -> Result<bool>;
+    /// Removes a branch that `offer` wrote with `message`, if nobody has touched it.
+    async fn withdraw(&self, _branch: &str, _message: &str) -> Result<()> {
+        Ok(())
+    }
     async fn changed_paths(&self, base: CommitId, commit: CommitId) -> Result<Vec<RepoPath>>;
     /// The diff, cut to `max_bytes`, and whether that shows everything.
     async fn diff(&self, work: Snapshot, max_bytes: usize) -> Result<(Vec<u8>, bool)>;

@@ -237,3 +237,19 @@ fn an_offer_overwrites_only_what_the_hub_wrote() {
     world.user("commit; git switch -q trunk");
     assert_eq!(offer("t/1", first), Offered::Taken);
 }
+
+#[test]
+fn an_offer_is_replaced_and_withdrawn_only_by_its_own_task_and_only_if_untouched() {
+    let world = World::new(FILES);
+    let work = world.agent("echo one >a");
+    for branch in ["t/own", "t/built-on", "t/checked-out"] {
+        assert_eq!(world.store.offer(branch, work, "Mine").unwrap(), Offered::Written);
+    }
+    assert_eq!(world.store.offer("t/own", world.agent("echo two >a"), "Another's").unwrap(), Offered::Taken);
+    world.user("git switch -q t/built-on; commit; git switch -q t/checked-out");
+
+    world.store.withdraw("t/own", "Another's").unwrap();
+    assert_eq!(world.user("git show t/own:a"), "one");
+    ["t/own", "t/built-on", "t/checked-out"].iter().for_each(|branch| world.store.withdraw(branch, "Mine").unwrap());
+    assert_eq!(world.user("git for-each-ref --format='%(refname:short)' refs/heads/t"), "t/built-on\nt/checked-out");
+}
