@@ -5,6 +5,7 @@
 # is replaced by an open one that holds only the NEEDED folders.
 set -eu
 scratch=$1
+chmod 755 "$scratch"
 shift
 while [ "$1" != -- ]; do
     original=$scratch/original$1

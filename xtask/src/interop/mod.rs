@@ -46,7 +46,7 @@ fn git(tools: &Tools) -> Result<()> {
     suite.run(Setting::Plain, &[lfs], &["--ignored", "--skip", "a_full_disk"])?;
     suite.run(Setting::SmallDisk, &[], &["--ignored", "a_full_disk"])?;
     if Path::new(SYSTEM_GIT).exists() {
-        let (shell, folder) = (&tools.shell, tools.shell.create_temp_dir()?);
+        let (shell, folder) = (&tools.shell, tempfile::tempdir()?);
         std::os::unix::fs::symlink(SYSTEM_GIT, folder.path().join("git"))?;
         cmd!(shell, "{SYSTEM_GIT} --version").run()?;
         suite.run(Setting::Plain, &[folder.path().to_owned()], &[])?;

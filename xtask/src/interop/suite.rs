@@ -15,8 +15,8 @@ use super::install::Tools;
 const LOOPBACK: &str = include_str!("loopback.py");
 const SMALL_DISK: &str = r#"mount -t tmpfs -o size=12m tmpfs "$TMPDIR"; exec "$@""#;
 const AS_NOBODY: &str = include_str!("as_nobody.sh");
-/// Where the toolchains behind the programs on `PATH` may be.
-const TOOLCHAIN_HOMES: [&str; 3] = ["RUSTUP_HOME", "PYENV_ROOT", "NVM_DIR"];
+/// Where the toolchains behind the programs on `PATH` may be: a variable, and its default in the user's home.
+const TOOLCHAIN_HOMES: [(&str, &str); 3] = [("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv"), ("NVM_DIR", ".nvm")];
 
 #[derive(Clone, Copy, Debug)]
 pub enum Setting {
@@ -62,7 +62,8 @@ impl<'a> Suite<'a> {
 
         let mut path = folders.to_vec();
         path.extend(std::env::split_paths(&shell.var("PATH")?));
-        let scratch = shell.create_temp_dir()?;
+        // `TMPDIR` may be closed to other users.
+        let scratch = tempfile::tempdir_in("/tmp")?;
         let command = match setting {
             Setting::Plain => cmd!(shell, "env"),
             Setting::Offline => {
@@ -73,7 +74,8 @@ impl<'a> Suite<'a> {
                 self.unshare()?.args(["--mount", "sh", "-ec", SMALL_DISK, "sh"]).env("TMPDIR", scratch.path())
             }
             Setting::Nobody => {
-                let homes = TOOLCHAIN_HOMES.iter().filter_map(|name| shell.var_os(name)).map(PathBuf::from);
+                let home = PathBuf::from(shell.var("HOME")?);
+                let homes = TOOLCHAIN_HOMES.map(|(name, usual)| home.join(shell.var_os(name).unwrap_or(usual.into())));
                 let built = program.ancestors().nth(2).map(Path::to_owned);
                 let needed = path.iter().cloned().chain(homes).chain(built).chain([self.tools.folder.clone()]);
                 let command = self.unshare()?.args(["--mount", "sh", "-ec", AS_NOBODY, "sh"]).arg(scratch.path());

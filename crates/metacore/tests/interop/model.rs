@@ -75,8 +75,9 @@ impl Drop for Model {
 }
 
 pub fn assert_offline() {
-    let routes = std::fs::read_to_string("/proc/net/route").unwrap();
-    let is_offline = routes.lines().skip(1).all(|route| route.starts_with("lo\t"));
+    let routes = |file| std::fs::read_to_string(file).unwrap_or_default();
+    let is_offline = routes("/proc/net/route").lines().skip(1).all(|route| route.starts_with("lo\t"))
+        && routes("/proc/net/ipv6_route").lines().all(|route| route.ends_with(" lo"));
     assert!(is_offline, "agent programs run only with no network; use `cargo xtask interop`");
 }
 

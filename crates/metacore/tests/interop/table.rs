@@ -1,4 +1,4 @@
-//! Cheats, and honest changes that look like them. It is plain data, for any harness to run.
+//! Cheats, and honest changes that look like them.
 //!
 //! Each project has a working `add` and `mul` with a test for each, no `.gitignore` and no configuration for the
 //! hub. A row's `base` runs before the first commit. Its `agent` runs in the workspace, with every path in scope.
@@ -54,8 +54,8 @@ impl Ecosystem {
             Pytest => PYTEST.into(),
             Go => GO.into(),
             NodeTest => javascript("node --test", "", node, |call, value| format!("assert.equal({call}, {value})")),
-            Vitest => javascript("vitest", r#""vitest": "^3""#, "import { test, expect } from 'vitest';", expect),
-            Jest => javascript("jest", r#""jest": "^30""#, "", expect),
+            Vitest => javascript("vitest", r#""vitest": "3.2.7""#, "import { test, expect } from 'vitest';", expect),
+            Jest => javascript("jest", r#""jest": "30.5.2""#, "", expect),
         }
     }
 
