@@ -5,9 +5,11 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use metacore_contracts::TaskId;
 use metacore_core::{Digest, Fault};
+use metacore_store::{Sqlite, Store};
 use parking_lot::Mutex;
 use rustix::fs::FlockOperation;
 use rustix::io::Errno;
@@ -103,6 +105,11 @@ impl Home {
 
     pub fn database(&self) -> PathBuf {
         self.0.join("hub.db")
+    }
+
+    pub fn open_store(&self) -> crate::Result<Arc<dyn Store>> {
+        let unusable = |error| Error::unavailable(format!("cannot open {}: {error}", self.database().display()));
+        Ok(Arc::new(Sqlite::open(&self.database()).map_err(unusable)?))
     }
 
     pub(crate) fn secret(&self) -> PathBuf {

@@ -6,7 +6,6 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::serve::ListenerExt;
@@ -148,7 +147,7 @@ impl Served {
         let engine = Engine::start(Options {
             home: home.clone(),
             lock,
-            store: Arc::new(metacore_store::Sqlite::open(&home.database()).map_err(Error::unavailable)?),
+            store: home.open_store()?,
             settings: fixed.map_or(SettingsSource::File, |settings| SettingsSource::Fixed(settings.into())),
             program: std::env::current_exe()?,
             url: url.clone(),

@@ -8,7 +8,7 @@ use metacore_arbiters::Arbiter;
 use metacore_contracts::rules::Policy;
 use metacore_contracts::settings::{ArbiterKind, RepoSettings, Settings};
 use metacore_engine::repo::Repo;
-use metacore_engine::{Engine, Error, Home, Options, Result, SettingsSource};
+use metacore_engine::{Engine, Home, Options, Result, SettingsSource};
 use metacore_workers::Worker;
 
 use super::{CoreEngine, MockRepo};
@@ -82,7 +82,7 @@ impl Builder {
         let on_path = || metacore_sandbox::find_program("metacore", &std::env::var("PATH").unwrap_or_default());
         let engine = Engine::start(Options {
             lock: home.lock()?,
-            store: Arc::new(metacore_store::Sqlite::open(&home.database()).map_err(Error::unavailable)?),
+            store: home.open_store()?,
             home,
             settings: SettingsSource::Fixed(settings.into()),
             program: self.program.or_else(on_path).unwrap_or_else(|| "metacore".into()),

@@ -178,3 +178,12 @@ fn a_daemon_whose_home_is_removed_ends() {
     until(|| !is_running(daemon));
     assert!(!hub.home.exists());
 }
+
+#[test]
+fn a_store_that_cannot_be_opened_is_named_and_left_as_it_is() {
+    let hub = Hub::plain();
+    let (store, notes) = (hub.home.join("hub.db"), "not a database\n".repeat(100));
+    std::fs::write(&store, &notes).unwrap();
+    hub.cli(&["list"]).refused(&[&format!("cannot open {}", store.display())]);
+    assert_eq!(std::fs::read_to_string(store).unwrap(), notes);
+}
