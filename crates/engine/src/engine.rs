@@ -72,7 +72,7 @@ pub struct Parts {
 }
 
 enum ToWriter {
-    Decide(Job, oneshot::Sender<Outcome>),
+    Decide(Box<Job>, oneshot::Sender<Outcome>),
     Stop(oneshot::Sender<()>),
 }
 
@@ -168,7 +168,7 @@ impl Engine {
 
     pub(crate) async fn run(&self, job: Job) -> Outcome {
         let (reply, outcome) = oneshot::channel();
-        self.writer.send(ToWriter::Decide(job, reply)).map_err(|_| Error::stopping())?;
+        self.writer.send(ToWriter::Decide(job.into(), reply)).map_err(|_| Error::stopping())?;
         outcome.await.map_err(|_| Error::stopping())?
     }
 
@@ -184,7 +184,7 @@ impl Engine {
             for message in [first].into_iter().chain(inbox.try_iter()).take(MAX_GROUP) {
                 match message {
                     ToWriter::Decide(job, reply) => {
-                        jobs.push(job);
+                        jobs.push(*job);
                         replies.push(reply);
                     }
                     ToWriter::Stop(done) => stop = Some(done),

@@ -23,6 +23,8 @@ pub(crate) fn environment() -> impl Iterator<Item = (String, String)> {
     std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
 }
 
+type OpenedOnce = Arc<OnceCell<Arc<dyn Repo>>>;
+
 pub(crate) struct Site {
     pub home: Home,
     pub program: PathBuf,
@@ -36,7 +38,7 @@ pub(crate) struct Site {
     loaded: RwLock<Loaded>,
     /// The settings that the engine started with, unless they are fixed.
     first_read: Option<Arc<Settings>>,
-    repos: Mutex<HashMap<String, Arc<OnceCell<Arc<dyn Repo>>>>>,
+    repos: Mutex<HashMap<String, OpenedOnce>>,
     embedded_repos: BTreeMap<String, Arc<dyn Repo>>,
     embedded_workers: BTreeMap<String, Arc<dyn Worker>>,
     embedded_arbiter: Option<Arc<dyn Arbiter>>,

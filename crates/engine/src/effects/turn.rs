@@ -111,7 +111,7 @@ impl Errand {
                 token: engine.secret.worker_token(dispatch.id),
                 program: site.program.clone(),
             },
-            transcript: Transcript::open(&engine.home.transcript(task.id), log_size, site.redactor())?,
+            transcript: Transcript::open(engine.home.transcript(task.id), log_size, site.redactor())?,
         })
     }
 }

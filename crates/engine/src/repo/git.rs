@@ -27,12 +27,15 @@ use crate::{Error, Result, blocking};
 const CACHED_RULEBOOKS: usize = 8;
 const MAX_CATALOG_FILES: usize = 1000;
 
+/// A commit and the operator's overrides, with the rulebook that they gave.
+type ReadRulebook = (CommitId, Map<String, Value>, Arc<Rulebook>);
+
 pub(crate) struct GitRepo {
     source: Source,
     store: Arc<Store>,
     gates: Arc<Gates>,
     workspaces: Workspaces,
-    rulebooks: Mutex<VecDeque<(CommitId, Map<String, Value>, Arc<Rulebook>)>>,
+    rulebooks: Mutex<VecDeque<ReadRulebook>>,
 }
 
 impl GitRepo {
