@@ -152,3 +152,19 @@ fn a_plan_that_cannot_run_submits_none_of_its_tasks() {
     hub.cli(&["plan", "Make a, then b", "--yes"]).refused(&["task `b`", "`z`"]);
     assert_eq!(hub.json(&["list"]), json!([]));
 }
+
+#[test]
+fn a_canary_that_does_worse_is_rolled_back_by_itself() {
+    let hub = Hub::plain();
+    hub.configure(&hub.worker("script", r#"grep -q 'Do nothing' "$PROMPT" || touch "$METACORE_TASK""#));
+    hub.write(&[("idle.md", "Do nothing.\n")]);
+    hub.ok(&["prompt", "canary", "implementer", "idle.md", "--percent", "50"]);
+    let is_on_trial = || each(&hub.json(&["prompt", "list"]), "canary").iter().any(Value::is_object);
+
+    for _ in (0..100).take_while(|_| is_on_trial()) {
+        hub.run("Add a file", &["**"], &["--hitl"]);
+    }
+
+    assert!(!is_on_trial());
+    assert!(hub.events().iter().any(|event| event["step"]["rolled_back"]["worse"] == true));
+}

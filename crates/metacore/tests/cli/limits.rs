@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::steps::{adding, assert_says, patch_ready, word};
-use crate::support::{Hub, assert_merged, held};
+use crate::steps::{RULES, adding, assert_says, patch_ready, word};
+use crate::support::{Hub, NO_OP_GATE, assert_merged, held};
 
 #[test]
 fn a_task_says_that_it_waits_for_a_free_agent() {
@@ -65,4 +65,19 @@ fn a_transcript_keeps_to_its_size() {
     hub.operate("[limits]\nlog_size = \"64KB\"\n");
     assert_merged(&hub.implement("yes 'on and on' | head -n 100000; touch a", &[]));
     assert!((1_000..100_000).contains(&hub.ok(&["logs", "t1"]).len()));
+}
+
+#[test]
+fn a_silent_agent_is_nudged_twice_and_then_stopped_until_a_retry() {
+    let hub = Hub::with_rules("[watchdog]\nstall = \"500ms\"\n");
+    let task = hub.implement(r#"test -e "$OUT/go" || exec sleep 600; touch a"#, &[]);
+    assert_eq!(held(&task), "stalled");
+    assert!(task["nudges"].as_u64() >= Some(2));
+    assert_says(&hub.ok(&["logs", "t1"]), &["Continue with the task", "Find out what is holding you up"]);
+
+    hub.allow("go");
+    hub.commit(&[(RULES, NO_OP_GATE)]);
+    hub.ok(&["retry", "t1"]);
+
+    assert_merged(&hub.settled("t1"));
 }

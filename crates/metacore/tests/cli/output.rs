@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::steps::{assert_says, word};
+use crate::steps::{assert_says, each, word};
 use crate::support::{Hub, PROGRAM, finish, held, text};
 
 #[test]
@@ -60,4 +60,34 @@ fn a_scope_is_read_from_the_folder_in_which_it_is_typed() {
     run.args(["--files", "lib.txt", "--files", "../docs/*.md", "--files", &whole]).current_dir(hub.repo.join("src"));
 
     assert_eq!(finish(run, "").json()["files"], json!(["src/lib.txt", "docs/*.md", "notes.txt"]));
+}
+
+#[test]
+fn an_export_verifies_by_itself_until_a_line_of_it_is_changed() {
+    let hub = Hub::plain();
+    hub.implement("touch a", &[]);
+    let export = hub.ok(&["audit", "export"]);
+    hub.ok(&["stop"]);
+    hub.write(&[("honest.jsonl", &export), ("edited.jsonl", &export.replace("touch a", "touch b"))]);
+
+    assert_eq!(hub.json(&["audit", "verify", "honest.jsonl"])["entries"], export.lines().count());
+    hub.cli(&["audit", "verify", "edited.jsonl"]).refused(&["entry 3"]);
+}
+
+#[test]
+fn the_demo_plays_its_scenes_and_touches_neither_the_users_hub_nor_their_repository() {
+    let hub = Hub::plain();
+    let demo = hub.json(&["demo"]);
+    assert_eq!(each(&demo["tasks"], "state"), ["MERGED", "MERGED", "HUMAN_REQUIRED", "MERGED"]);
+    assert_eq!(each(&demo["tasks"], "rework_count"), [0, 1, 0, 0]);
+    assert_eq!(std::fs::read_dir(&hub.home).unwrap().count(), 1);
+    assert_eq!(hub.git(&["rev-list", "--all", "--count"]), "1");
+}
+
+#[test]
+fn a_list_keeps_to_the_newest_tasks_of_the_state_that_is_asked_for() {
+    let hub = Hub::plain();
+    let tasks = [(); 4].map(|()| hub.external_task(&[]));
+    hub.ok(&["cancel", &tasks[2]]);
+    assert_eq!(each(&hub.json(&["list", "--state", "dispatched", "--limit", "2"]), "id"), ["t2", "t4"]);
 }

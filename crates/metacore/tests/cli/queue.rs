@@ -161,3 +161,30 @@ fn the_queue_obeys_the_rules_that_the_target_has_now() {
     hub.ok(&["approve", &ids[0], "--waive", "protected", "--reason", "agreed"]);
     assert_merged(&hub.settled(&ids[0]));
 }
+
+#[test]
+fn in_a_red_batch_the_guilty_entry_goes_back_and_the_others_merge_in_order() {
+    let (hub, ids) = queue_of(&["a", "b", "c", "d"], "test ! -e b || test ! -e c");
+    hub.ok(&["queue", "resume"]);
+
+    let guilty = hub.settled(&ids[2]);
+
+    assert_eq!(held(&guilty), "rework-limit");
+    assert_says(&word(&guilty["hold"]["message"]), &["on the target's new tip"]);
+    assert_merges(&hub, &[&ids[0], &ids[1], &ids[3]]);
+}
+
+#[test]
+fn a_conflict_costs_no_rework_and_markers_that_are_left_do() {
+    let hub = Hub::plain();
+    hub.ok(&["queue", "pause"]);
+    enqueue(&hub, "echo first >notes.txt");
+    let turns = "case $METACORE_DISPATCH in *.1) echo second >notes.txt;; *.3) echo both >notes.txt;; esac";
+    let second = enqueue(&hub, turns);
+
+    hub.ok(&["queue", "resume"]);
+
+    assert_eq!(hub.settled(&second)["rework_count"], 1);
+    assert_says(&hub.prompt("t2.2"), &["Conflicts to resolve", "`notes.txt`"]);
+    assert_eq!(hub.git(&["show", "main:notes.txt"]), "both");
+}
