@@ -22,7 +22,7 @@ pub struct Dispatch {
     pub found: Option<Snapshot>,
     /// The handoff that briefs this dispatch.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub briefing: Option<Letter>,
+    pub briefing: Option<Briefing>,
     /// The REROUTE block, when a reroute led here.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reroute: Option<String>,
@@ -96,7 +96,7 @@ pub struct Author {
 
 /// A handoff, with who wrote it and whom it is for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Letter {
+pub struct Briefing {
     pub from: Author,
     pub to: String,
     #[serde(flatten)]

@@ -10,6 +10,7 @@ mod apply;
 pub mod calibration;
 pub mod canary;
 pub mod command;
+pub mod commit;
 mod decide;
 mod digest;
 pub mod dispatch;

@@ -3,7 +3,7 @@
 use metacore_contracts::evidence::{GateResult, gate};
 use metacore_contracts::text;
 
-use crate::dispatch::{Cause, Dispatch, Letter, RerouteRequest, Seat};
+use crate::dispatch::{Briefing, Cause, Dispatch, RerouteRequest, Seat};
 use crate::map::{BLOCKED, NEEDS_ORCHESTRATOR, Node, REROUTE, REVIEW};
 use crate::reroute::MAX_REROUTES;
 use crate::{Refusal, Rulebook, Task};
@@ -37,7 +37,7 @@ fn code(items: &[String]) -> String {
     text::list(items.iter().map(|item| format!("`{item}`")), MAX_LISTED)
 }
 
-fn briefing(Letter { from, to, handoff }: &Letter) -> String {
+fn briefing(Briefing { from, to, handoff }: &Briefing) -> String {
     let fields = [
         ("decision", &handoff.decision),
         ("summary", &handoff.summary),

@@ -4,17 +4,17 @@
 //! be blamed, only once everything ahead of it has merged or left. What the planner knows is not logged: after a
 //! restart it finds it out again.
 
+use metacore_contracts::CommitId;
 use metacore_contracts::evidence::{GateResult, Outcome};
-use metacore_contracts::{CommitId, text};
 
 use crate::command::Attempt;
-use crate::task::Queued;
 use crate::{Digest, Task, policy};
 
 const MAX_BATCH: usize = 1024;
 
+/// A queue entry, as the planner sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Ticket {
+pub struct InLine {
     pub attempt: Attempt,
     /// Its permissions would hide another entry's failure.
     pub alone: bool,
@@ -22,7 +22,7 @@ pub struct Ticket {
     pub toolchain: Option<Digest>,
 }
 
-impl From<&Task> for Ticket {
+impl From<&Task> for InLine {
     fn from(task: &Task) -> Self {
         let spec = &task.spec;
         let waives = task.waivers.iter().any(|waiver| waiver.gate != metacore_contracts::evidence::gate::SCOPE);
@@ -36,16 +36,16 @@ pub struct Planner {
     /// The tip on which the rest is known.
     tip: Option<CommitId>,
     /// The head of the queue, known to be red together.
-    suspects: Vec<Ticket>,
+    suspects: Vec<InLine>,
     /// The batch that is being tested ahead of time.
-    speculated: Vec<Ticket>,
+    speculated: Vec<InLine>,
     /// Entries that are red only as the target is. They wait for it to move, and let a fix pass them.
-    parked: Vec<Ticket>,
+    parked: Vec<InLine>,
 }
 
 impl Planner {
     /// The batch to test on `tip`, from `queue` in its order. It is empty when there is nothing to do.
-    pub fn next(&mut self, tip: CommitId, queue: &[Ticket]) -> Vec<Ticket> {
+    pub fn next(&mut self, tip: CommitId, queue: &[InLine]) -> Vec<InLine> {
         if self.tip != Some(tip) {
             *self = Self { tip: Some(tip), ..Self::default() };
         }
@@ -62,7 +62,7 @@ impl Planner {
     }
 
     /// The batch to test on top of `batch` while that is being tested, unless a failure is being hunted.
-    pub fn speculate(&mut self, batch: &[Ticket], queue: &[Ticket]) -> Option<Vec<Ticket>> {
+    pub fn speculate(&mut self, batch: &[InLine], queue: &[InLine]) -> Option<Vec<InLine>> {
         let queue = self.unparked(queue);
         let is_calm = self.suspects.is_empty() && self.parked.is_empty() && !batch.iter().any(|entry| entry.alone);
         self.speculated = longest_batch(queue.strip_prefix(batch).filter(|_| is_calm)?);
@@ -70,18 +70,18 @@ impl Planner {
     }
 
     /// `batch` is out of the queue, and the target is at `tip`.
-    pub fn merged(&mut self, batch: &[Ticket], tip: CommitId) {
+    pub fn merged(&mut self, batch: &[InLine], tip: CommitId) {
         self.suspects.retain(|suspect| !batch.contains(suspect));
         self.parked.clear();
         self.tip = Some(tip);
     }
 
-    pub fn red(&mut self, batch: &[Ticket]) {
+    pub fn red(&mut self, batch: &[InLine]) {
         self.suspects = batch.to_vec();
         self.speculated.clear();
     }
 
-    pub fn park(&mut self, entry: Ticket) {
+    pub fn park(&mut self, entry: InLine) {
         self.parked.push(entry);
     }
 
@@ -93,14 +93,14 @@ impl Planner {
         !self.suspects.is_empty()
     }
 
-    fn unparked(&self, queue: &[Ticket]) -> Vec<Ticket> {
+    fn unparked(&self, queue: &[InLine]) -> Vec<InLine> {
         queue.iter().filter(|entry| !self.parked.contains(entry)).cloned().collect()
     }
 }
 
-fn longest_batch(queue: &[Ticket]) -> Vec<Ticket> {
+fn longest_batch(queue: &[InLine]) -> Vec<InLine> {
     let Some(first) = queue.first() else { return Vec::new() };
-    let joins = |entry: &&Ticket| !first.alone && !entry.alone && entry.toolchain == first.toolchain;
+    let joins = |entry: &&InLine| !first.alone && !entry.alone && entry.toolchain == first.toolchain;
     [first].into_iter().chain(queue[1..].iter().take_while(joins)).take(MAX_BATCH).cloned().collect()
 }
 
@@ -113,28 +113,3 @@ pub fn target_is_red(red: &[GateResult], on_tip: &[GateResult]) -> Option<String
     };
     (!red.is_empty() && red.iter().all(shared)).then(|| policy::describe(red))
 }
-
-/// The message of the one commit that merges `task`. `hub` tells this hub's trailers from another's.
-pub fn commit_message(task: &Task, queued: &Queued, hub: &str) -> String {
-    const MAX_BODY_BYTES: usize = 4000;
-    let request = crate::front_matter::split(&task.spec.prompt).1.trim();
-    let rest = if request.trim_start_matches(['#', ' ']) == task.title() { "" } else { request };
-    let rest = rest.split_once('\n').filter(|(first, _)| first.trim().ends_with(&task.title())).map_or(rest, |s| s.1);
-    // Indented, so that no line of a request can pose as a trailer, a comment or the start of a patch.
-    let body = text::clip(rest.trim_matches(['\r', '\n']), MAX_BODY_BYTES);
-    let body: String =
-        text::printable(&body).lines().map(|line| format!("  {line}").trim_end().to_owned() + "\n").collect();
-    let (title, gap, approval) = (task.title(), if body.is_empty() { "" } else { "\n" }, &queued.approval);
-    // The title cannot be indented, and a search of the log for a trailer reads it too.
-    let poses = ["metacore-", "---"].iter().any(|start| title.to_lowercase().starts_with(start));
-    let title = if poses { format!("\"{title}\"") } else { title };
-    let trailers = format!(
-        "{TASK_TRAILER}: {}\n{AUDIT_TRAILER}: {}:{}\n{HUB_TRAILER}: {hub}",
-        task.id, approval.seq, approval.hash
-    );
-    format!("{title}\n\n{body}{gap}{trailers}\n")
-}
-
-pub const TASK_TRAILER: &str = "Metacore-Task";
-pub const AUDIT_TRAILER: &str = "Metacore-Audit";
-pub const HUB_TRAILER: &str = "Metacore-Hub";

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use metacore_core::queue::{AUDIT_TRAILER, HUB_TRAILER};
+use metacore_core::commit::{AUDIT_TRAILER, HUB_TRAILER};
 use metacore_core::task::Lane;
 use metacore_core::{Action, Caller};
 use metacore_store::Verifier;

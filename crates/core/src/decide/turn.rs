@@ -6,7 +6,7 @@ use metacore_contracts::{CommitId, DispatchId, Usage, text};
 
 use super::{Case, Decided};
 use crate::command::Carried;
-use crate::dispatch::{Cause, Dispatch, Letter, RerouteRequest, Seat, Stage};
+use crate::dispatch::{Briefing, Cause, Dispatch, RerouteRequest, Seat, Stage};
 use crate::task::{Phase, Snapshot};
 use crate::{Digest, Event, HoldKind, Refusal, State, Task, agent};
 
@@ -67,15 +67,15 @@ impl Case<'_> {
 
     fn draw_up(&self, seat: Seat, agent: String, cause: Cause, briefing: Option<&Dispatch>) -> Decided<Dispatch> {
         let chosen = self.rulebook.agent(&agent)?.worker.as_ref().filter(|_| !self.task.is_external());
-        let letter = |from: &Dispatch| {
+        let brief = |from: &Dispatch| {
             let handoff = from.handoff.clone()?.ok().filter(|handoff| *handoff != Handoff::default())?;
-            Some(Letter { from: from.author(), to: agent.clone(), handoff })
+            Some(Briefing { from: from.author(), to: agent.clone(), handoff })
         };
         Ok(Dispatch {
             id: DispatchId { task: self.task.id, number: self.task.counts.dispatches + 1 },
             worker: chosen.unwrap_or(&self.task.spec.worker).clone(),
             found: self.task.snapshot,
-            briefing: briefing.and_then(letter),
+            briefing: briefing.and_then(brief),
             seat,
             agent,
             cause,

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use metacore_contracts::evidence::{Finding, GateResult};
 use metacore_contracts::{CommitId, TaskId};
 use metacore_core::command::Attempt;
-use metacore_core::queue::{Planner, Ticket, target_is_red};
+use metacore_core::queue::{InLine, Planner, target_is_red};
 use metacore_core::{Digest, judge};
 
-fn entries(count: u32) -> Vec<Ticket> {
-    let entry = |n| Ticket { attempt: Attempt { task: TaskId(n), number: 1 }, alone: false, toolchain: None };
+fn entries(count: u32) -> Vec<InLine> {
+    let entry = |n| InLine { attempt: Attempt { task: TaskId(n), number: 1 }, alone: false, toolchain: None };
     (0..count).map(entry).collect()
 }
 

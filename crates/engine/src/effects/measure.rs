@@ -9,7 +9,7 @@ use metacore_core::want::{Checks, FILES_GATE};
 use metacore_core::{Hold, HoldKind, Refusal};
 use metacore_gates::{Request, Reuse};
 
-use super::{Errand, Seat};
+use super::{Errand, Slot};
 use crate::Result;
 
 impl Errand {
@@ -30,10 +30,10 @@ impl Errand {
         })
     }
 
-    pub(super) async fn start(&self, seat: &mut Seat) -> Result<Report> {
+    pub(super) async fn start(&self, slot: &mut Slot) -> Result<Report> {
         // The base is taken once an agent is free, so that a task that waited does not start on a stale one.
         if !self.task.is_external() && self.task.spec.reverts.is_none() {
-            drop(self.take_seat(&self.task.spec.worker, seat).await);
+            drop(self.take_slot(&self.task.spec.worker, slot).await);
         }
         if let Some(hold) = self.engine.low_disk() {
             return Ok(Report::Trouble(hold));

@@ -50,7 +50,7 @@ pub(crate) struct Errand {
 }
 
 /// A task keeps its place among the running agents while it walks its map.
-type Seat = Option<OwnedSemaphorePermit>;
+type Slot = Option<OwnedSemaphorePermit>;
 
 impl Engine {
     pub(crate) fn errand(&self, task: Arc<Task>) -> Errand {
@@ -58,10 +58,10 @@ impl Engine {
     }
 
     pub(crate) async fn act(self, mut following: Following) {
-        let mut seat = None;
+        let mut slot = None;
         while !self.shutdown.is_cancelled() {
             let task = following.current();
-            seat.take_if(|_| !matches!(task.state(), State::Dispatched | State::InProgress));
+            slot.take_if(|_| !matches!(task.state(), State::Dispatched | State::InProgress));
             let Some(want) = task.want() else {
                 if self.supervisor.dismiss(task.id) {
                     return;
@@ -75,7 +75,7 @@ impl Engine {
                 _ = following.until(has_moved_on).await;
                 stop.cancel();
             };
-            tokio::join!(errand.run(want, &mut seat, &stop), supersede);
+            tokio::join!(errand.run(want, &mut slot, &stop), supersede);
         }
     }
 
@@ -94,17 +94,17 @@ impl Engine {
 }
 
 impl Errand {
-    async fn run(&self, want: Want, seat: &mut Seat, stop: &CancellationToken) {
+    async fn run(&self, want: Want, slot: &mut Slot, stop: &CancellationToken) {
         let done = match want {
             // These end in their own time: processes must be gone and work saved before anything else happens.
             // Each is boxed, so that an actor that only waits stays small.
-            Want::Turn => Box::pin(self.turn(seat, stop)).await,
+            Want::Turn => Box::pin(self.turn(slot, stop)).await,
             Want::SaveWork(dispatch) => Box::pin(self.save_work(dispatch)).await,
             Want::Offer => Box::pin(self.offer()).await,
             Want::Withdraw => Box::pin(self.withdraw()).await,
 
             Want::Dependencies => self.find_out(Box::pin(self.dependencies()), stop).await,
-            Want::Start => self.find_out(Box::pin(self.start(seat)), stop).await,
+            Want::Start => self.find_out(Box::pin(self.start(slot)), stop).await,
             Want::Carry => self.find_out(Box::pin(self.carry()), stop).await,
             Want::Watch => self.find_out(Box::pin(self.watch_outside_turn()), stop).await,
             Want::Land => self.find_out(Box::pin(self.land()), stop).await,

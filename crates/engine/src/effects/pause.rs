@@ -9,7 +9,7 @@ use metacore_core::watchdog::rate_limit_pause;
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Errand, Seat};
+use super::{Errand, Slot};
 
 /// The pause is in wall-clock time, which goes on while the machine sleeps and timers do not.
 const LONGEST_NAP: Duration = Duration::from_secs(30);
@@ -52,25 +52,25 @@ impl Pauses {
 }
 
 impl Errand {
-    /// Waits until `worker` is not paused and an agent is free. A paused worker keeps no other from its seat.
-    pub(super) async fn take_seat(&self, worker: &str, seat: &mut Seat) -> Probe {
+    /// Waits until `worker` is not paused and an agent is free. A paused worker keeps no other from its slot.
+    pub(super) async fn take_slot(&self, worker: &str, slot: &mut Slot) -> Probe {
         let (pauses, mut probe) = (&self.engine.pauses, None);
         loop {
             match pauses.get(worker) {
                 Some(pause) if probe.is_none() || pause.until > crate::now() => {
-                    *seat = None;
+                    *slot = None;
                     let _waiting = self.waiting(format!("the rate limit of `{worker}` to end, at {}", pause.until));
                     match probe {
                         None => probe = Some(pause.probe.lock_owned().await),
                         Some(_) => tokio::time::sleep(pause.until.since(crate::now()).min(LONGEST_NAP)).await,
                     }
                 }
-                pause if seat.is_some() => return probe.filter(|_| pause.is_some()),
+                pause if slot.is_some() => return probe.filter(|_| pause.is_some()),
                 pause => {
                     probe.take_if(|_| pause.is_none());
                     let agents = self.engine.site.settings().limits.agents;
                     let _waiting = self.waiting(format!("a free agent ({agents} run at once)"));
-                    *seat = self.engine.site.agent_slots.clone().acquire_owned().await.ok();
+                    *slot = self.engine.site.agent_slots.clone().acquire_owned().await.ok();
                 }
             }
         }

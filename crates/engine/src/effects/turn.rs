@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::pause::Probe;
 use super::watch::Watch;
-use super::{Errand, Seat};
+use super::{Errand, Slot};
 use crate::{Error, Result};
 
 /// A probe that has met no rate limit for this long has got through, even if its worker reports no usage.
@@ -57,13 +57,13 @@ impl Errand {
         if task.claims_workspace(dispatch.id) { Ok(()) } else { self.repo().await?.take_back(dispatch.id).await }
     }
 
-    pub(super) async fn turn(&self, seat: &mut Seat, stop: &CancellationToken) -> Result<()> {
+    pub(super) async fn turn(&self, slot: &mut Slot, stop: &CancellationToken) -> Result<()> {
         let dispatch = self.task.pending().ok_or(Refusal::Superseded)?;
         let worker = match self.engine.site.worker(&dispatch.worker) {
             Ok(worker) => worker,
             Err(error) => return self.hold(HoldKind::WorkerError, &error.in_full()).await,
         };
-        let Some(probe) = stop.run_until_cancelled(self.take_seat(&dispatch.worker, seat)).await else { return Ok(()) };
+        let Some(probe) = stop.run_until_cancelled(self.take_slot(&dispatch.worker, slot)).await else { return Ok(()) };
         if let Some(hold) = self.engine.low_disk() {
             return self.report(Report::Trouble(hold)).await.map(drop);
         }
@@ -82,7 +82,7 @@ impl Errand {
         let conversation = self.task.conversations.get(&dispatch.conversation_key()).cloned().map(Conversation);
         let sitting =
             Sitting { errand: self, dispatch, watch: Watch::new(self, dispatch.id), turn, conversation, probe };
-        match sitting.run(worker, seat, stop).await? {
+        match sitting.run(worker, slot, stop).await? {
             Some(report) => self.report(report).await.map(drop),
             None => Ok(()),
         }
@@ -131,7 +131,7 @@ impl Sitting<'_> {
     async fn run(
         mut self,
         worker: Arc<dyn metacore_workers::Worker>,
-        seat: &mut Seat,
+        slot: &mut Slot,
         stop: &CancellationToken,
     ) -> Result<Option<Report>> {
         let (errand, name) = (self.errand, &self.dispatch.worker);
@@ -178,7 +178,7 @@ impl Sitting<'_> {
                     self.probe = None;
                     self.note(format!("rate limited until {until}"));
                     errand.report(Report::RateLimited { until }).await?;
-                    let Some(probe) = stop.run_until_cancelled(errand.take_seat(name, seat)).await else {
+                    let Some(probe) = stop.run_until_cancelled(errand.take_slot(name, slot)).await else {
                         return Ok(None);
                     };
                     (self.probe, paused) = (probe, paused + began.elapsed());

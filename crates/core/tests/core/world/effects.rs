@@ -3,7 +3,7 @@
 use metacore_contracts::TaskId;
 use metacore_contracts::evidence::GateResult;
 use metacore_core::command::{Attempt, Candidate, Command, Report};
-use metacore_core::queue::{self, Ticket};
+use metacore_core::queue::{self, InLine};
 use metacore_core::task::Offer;
 use metacore_core::want::FILES_GATE;
 use metacore_core::{Hold, HoldKind, Mergeable, State, Task, Want, policy};
@@ -87,10 +87,10 @@ impl World {
         }
     }
 
-    fn queue(&self) -> Vec<Ticket> {
+    fn queue(&self) -> Vec<InLine> {
         let mut queued: Vec<&Task> = self.hub.tasks.values().map(|t| &**t).filter(|t| t.queued().is_some()).collect();
         queued.sort_by_key(|task| task.queued().map(|queued| queued.approval.seq));
-        queued.into_iter().map(Ticket::from).collect()
+        queued.into_iter().map(InLine::from).collect()
     }
 
     /// Builds and tests `tasks` on the tip. Those that give no commit come back with what the core should hear.
@@ -105,7 +105,7 @@ impl World {
             } else if carried.snapshot.empty {
                 skipped.push((*id, trouble(HoldKind::NoChange)));
             } else {
-                let message = queue::commit_message(&task, task.queued().unwrap(), "hub");
+                let message = metacore_core::commit::message(&task, task.queued().unwrap(), "hub");
                 head = self.git.commit(Some(head), self.git.tree(carried.snapshot.commit).clone(), &message);
                 commits.push((Attempt::from(&*task), head));
             }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use metacore_contracts::rules::{RULES_FILE, Rules};
 use metacore_contracts::{DispatchId, TaskId, Timestamp};
 use metacore_core::command::{Attempt, Command, Context, Report, Reviewer};
-use metacore_core::queue::{Planner, Ticket};
+use metacore_core::queue::{InLine, Planner};
 use metacore_core::task::Lane;
 use metacore_core::{Entry, EntryRef, HoldKind, Hub, Refusal, Rulebook, State, Task, decide};
 
@@ -39,7 +39,7 @@ pub struct World {
     /// The hub does nothing by itself until `catch_up`.
     pub is_slow: bool,
     planner: Planner,
-    merging: Vec<Ticket>,
+    merging: Vec<InLine>,
 }
 
 pub fn lane() -> Lane {

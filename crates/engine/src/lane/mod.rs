@@ -1,22 +1,26 @@
 //! One target's merge queue at work: build a candidate, test it, and move the target or find whom to blame.
 
+mod built;
+mod merge;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use metacore_contracts::evidence::GateResult;
-use metacore_contracts::{CommitId, RepoPath, text};
-use metacore_core::command::{Candidate, Command, Report};
-use metacore_core::queue::{self, Planner, Ticket};
-use metacore_core::task::{Intent, Lane};
-use metacore_core::{Board, Fault, Hold, HoldKind, Mergeable, Refusal, Rulebook, Task, policy};
+use metacore_contracts::text;
+use metacore_core::command::{Command, Report};
+use metacore_core::queue::{self, InLine, Planner};
+use metacore_core::task::Lane;
+use metacore_core::{Board, Fault, Hold, HoldKind, Refusal, Task, policy};
 use metacore_gates::{Request, Reuse};
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::built::Built;
 use crate::effects::BACKOFF;
-use crate::repo::{Advanced, Obstacles, Placed, Repo};
+use crate::repo::{Placed, Repo};
 use crate::supervisor::Queue;
 use crate::{Engine, Error, Result};
 
@@ -51,67 +55,12 @@ struct Runner {
     ahead: Option<AbortOnDropHandle<()>>,
 }
 
-/// A batch, built on a tip.
-#[derive(Clone)]
-struct Built {
-    tip: CommitId,
-    rulebook: Arc<Rulebook>,
-    tasks: Vec<Arc<Task>>,
-    placed: Vec<Placed>,
+fn in_line<'a>(tasks: impl IntoIterator<Item = &'a Arc<Task>>) -> Vec<InLine> {
+    tasks.into_iter().map(|task| InLine::from(&**task)).collect()
 }
 
-impl Built {
-    async fn new(
-        engine: &Engine,
-        repo: &dyn Repo,
-        tip: CommitId,
-        rulebook: Arc<Rulebook>,
-        tasks: Vec<Arc<Task>>,
-    ) -> Result<Self> {
-        let hub = engine.hub_id();
-        let pick = |task: &Arc<Task>| Some((task.snapshot?, queue::commit_message(task, task.queued()?, &hub)));
-        let picks = tasks.iter().map(pick).collect::<Option<_>>().ok_or(Refusal::Superseded)?;
-        Ok(Self { placed: repo.candidate(tip, picks).await?, tip, rulebook, tasks })
-    }
-
-    fn commits(&self) -> impl Iterator<Item = (&Arc<Task>, CommitId)> {
-        let placed = self.tasks.iter().zip(&self.placed);
-        placed
-            .filter_map(|(task, placed)| if let Placed::Commit(commit) = placed { Some((task, *commit)) } else { None })
-    }
-
-    fn head(&self) -> CommitId {
-        self.commits().last().map_or(self.tip, |(_, commit)| commit)
-    }
-
-    /// The entries that gave no commit, each with what the core should hear of it.
-    fn skipped(&self, among_first: usize) -> Vec<(Arc<Task>, Report)> {
-        let report = |placed: &Placed| match placed {
-            Placed::Commit(_) => None,
-            Placed::Conflict(_) => Some(Report::Conflicts),
-            Placed::Empty => Some(Report::Trouble(Hold::new(HoldKind::NoChange, "The target has this change already"))),
-        };
-        let placed = self.tasks.iter().zip(&self.placed).take(among_first);
-        placed.filter_map(|(task, placed)| Some((task.clone(), report(placed)?))).collect()
-    }
-
-    /// Entries in one batch share a toolchain and have no permissions of their own, so the first speaks for all.
-    fn request(&self, engine: &Engine) -> Result<Request> {
-        let first = &self.tasks[0];
-        let request =
-            engine.errand(first.clone()).request(self.tip, self.head(), self.rulebook.queue_gates(&first.spec))?;
-        // A failure is run again only where someone would be blamed for it.
-        let reuse = if self.tasks.len() == 1 { Reuse::ConfirmFailures } else { Reuse::Any };
-        Ok(Request { rules: self.rulebook.rules.clone(), reuse, ..request })
-    }
-}
-
-fn tickets<'a>(tasks: impl IntoIterator<Item = &'a Arc<Task>>) -> Vec<Ticket> {
-    tasks.into_iter().map(|task| Ticket::from(&**task)).collect()
-}
-
-fn tasks_of(batch: &[Ticket], queue: &Queue) -> Vec<Arc<Task>> {
-    let mut wanted = batch.iter().map(|ticket| ticket.attempt.task).peekable();
+fn tasks_of(batch: &[InLine], queue: &Queue) -> Vec<Arc<Task>> {
+    let mut wanted = batch.iter().map(|entry| entry.attempt.task).peekable();
     queue.values().filter(|task| wanted.next_if_eq(&task.id).is_some()).cloned().collect()
 }
 
@@ -136,7 +85,7 @@ impl Runner {
         if !doubted.is_empty() {
             return self.report(doubted).await;
         }
-        let batch = self.planner.next(tip, &tickets(queue.values()));
+        let batch = self.planner.next(tip, &in_line(queue.values()));
         if batch.is_empty() {
             return self.await_a_fix(&queue, LOOK.max(began.elapsed() * 50)).await;
         }
@@ -167,7 +116,7 @@ impl Runner {
     }
 
     /// Measures a batch, and gives up when one of its entries leaves or the queue is paused.
-    async fn test(&mut self, repo: &Arc<dyn Repo>, built: &Built, batch: &[Ticket]) -> Result<Vec<GateResult>> {
+    async fn test(&mut self, repo: &Arc<dyn Repo>, built: &Built, batch: &[InLine]) -> Result<Vec<GateResult>> {
         let (engine, request) = (self.engine.clone(), built.request(&self.engine)?);
         let size = text::count(batch.len(), "change");
         let doing = if self.planner.is_bisecting() {
@@ -188,7 +137,7 @@ impl Runner {
                 changed = self.change() => changed?,
             }
             let queue = self.queue.borrow().clone();
-            if self.board.borrow().queue_paused || tickets(&tasks_of(batch, &queue)) != batch {
+            if self.board.borrow().queue_paused || in_line(&tasks_of(batch, &queue)) != batch {
                 return Err(Refusal::Superseded.into());
             }
             if is_slow && self.ahead.is_none() && engine.site.gate_slots.available_permits() > 0 {
@@ -197,8 +146,8 @@ impl Runner {
         }
     }
 
-    fn speculate(&mut self, repo: &Arc<dyn Repo>, built: &Built, batch: &[Ticket], queue: &Queue) {
-        let Some(following) = self.planner.speculate(batch, &tickets(queue.values())) else { return };
+    fn speculate(&mut self, repo: &Arc<dyn Repo>, built: &Built, batch: &[InLine], queue: &Queue) {
+        let Some(following) = self.planner.speculate(batch, &in_line(queue.values())) else { return };
         let (engine, repo, tasks) = (self.engine.clone(), repo.clone(), tasks_of(&following, queue));
         let (base, tip, rulebook) = (built.tip, built.head(), built.rulebook.clone());
         let early_test = async move {
@@ -219,7 +168,7 @@ impl Runner {
         &mut self,
         repo: &dyn Repo,
         built: &Built,
-        entry: &Ticket,
+        entry: &InLine,
         red: &[GateResult],
         results: Vec<GateResult>,
     ) -> Result<()> {
@@ -250,77 +199,6 @@ impl Runner {
             }
         }
         Ok(())
-    }
-
-    async fn merge(
-        &mut self,
-        repo: &dyn Repo,
-        built: &Built,
-        batch: &[Ticket],
-        results: Vec<GateResult>,
-    ) -> Result<()> {
-        let commits = built.commits().map(|(task, commit)| ((&**task).into(), commit)).collect();
-        let candidate =
-            Candidate { lane: self.lane.clone(), tip: built.tip, commits, rulebook: built.rulebook.clone(), results };
-        // Intent goes first: after a crash, recovery needs it to recognise the move as ours.
-        let task = self.engine.tell(Command::BeginMerge(candidate.into())).await?.ok_or(Refusal::Superseded)?;
-        let (Some(permission), Some(intent)) = (Mergeable::of(&task), task.intent()) else {
-            return Err(Refusal::Superseded.into());
-        };
-        match repo.advance(permission).await {
-            Ok(Advanced::Moved) => self.end(true).await?,
-            Ok(Advanced::TipChanged) => return self.end(false).await,
-            Ok(Advanced::Blocked(obstacles)) => {
-                self.end(false).await?;
-                return self.hold_blocked(repo, built, &obstacles).await;
-            }
-            Err(error) if !self.settle(intent).await? => return Err(error),
-            Err(_) => {}
-        }
-        self.planner.merged(batch, built.head());
-        self.report(built.skipped(batch.len())).await
-    }
-
-    /// Finds out, by ancestry, whether a merge whose result is unknown took place.
-    async fn settle(&self, Intent { from, to, .. }: Intent) -> Result<bool> {
-        let moved = self.engine.site.repo(&self.lane.source).await?.settle(&self.lane.target, from, to).await?;
-        self.end(moved).await?;
-        Ok(moved)
-    }
-
-    async fn end(&self, moved: bool) -> Result<()> {
-        let tasks = self.queue.borrow().values().filter(|task| task.intent().is_some()).map(|task| task.id).collect();
-        self.engine.tell(Command::EndMerge { tasks, moved }).await.map(drop)
-    }
-
-    /// Holds the entries that the user's files are in the way of. The others go on.
-    async fn hold_blocked(&self, repo: &dyn Repo, built: &Built, obstacles: &Obstacles) -> Result<()> {
-        let hold = |task: &Arc<Task>, paths: Vec<&RepoPath>| {
-            let (checkout, paths) = (obstacles.checkout.display(), text::list(paths, 20));
-            let cause = match &obstacles.busy {
-                Some(busy) => {
-                    format!("The checkout {checkout} is busy: {busy}. The merge goes on by itself once that is over")
-                }
-                None => format!(
-                    "Your own changes in {checkout} are in the way: {paths}. Commit, stash or move them, and the merge goes on by itself"
-                ),
-            };
-            (task.clone(), Report::Trouble(Hold::new(HoldKind::Checkout, cause)))
-        };
-        let (mut held, mut parent) = (Vec::new(), built.tip);
-        for (task, commit) in built.commits().filter(|_| obstacles.busy.is_none()) {
-            let changed = repo.changed_paths(std::mem::replace(&mut parent, commit), commit).await?;
-            let overlaps = |a: &RepoPath, b: &RepoPath| {
-                a.as_path().starts_with(b.as_path()) || b.as_path().starts_with(a.as_path())
-            };
-            let paths: Vec<_> =
-                obstacles.paths.iter().filter(|path| changed.iter().any(|own| overlaps(own, path))).collect();
-            held.extend((!paths.is_empty()).then(|| hold(task, paths)));
-        }
-        if held.is_empty() {
-            held.extend(built.commits().map(|(task, _)| hold(task, obstacles.paths.iter().collect())));
-        }
-        self.report(held).await
     }
 
     /// Sent together, so that they share a commit.

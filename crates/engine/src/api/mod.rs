@@ -1,0 +1,11 @@
+//! The requests and replies that interfaces share, beside the contracts' messages and the core's task view.
+
+mod hub;
+mod learning;
+mod tasks;
+mod turns;
+
+pub use hub::*;
+pub use learning::*;
+pub use tasks::*;
+pub use turns::*;

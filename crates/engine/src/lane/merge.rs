@@ -1,0 +1,85 @@
+//! Moving the target to a candidate that passed, and finding out how such a move ended.
+
+use super::{Built, Runner};
+use crate::Result;
+use crate::repo::{Advanced, Obstacles, Repo};
+use metacore_contracts::evidence::GateResult;
+use metacore_contracts::{RepoPath, text};
+use metacore_core::command::{Candidate, Command, Report};
+use metacore_core::queue::InLine;
+use metacore_core::task::Intent;
+use metacore_core::{Hold, HoldKind, Mergeable, Refusal, Task};
+use std::sync::Arc;
+
+impl Runner {
+    pub(super) async fn merge(
+        &mut self,
+        repo: &dyn Repo,
+        built: &Built,
+        batch: &[InLine],
+        results: Vec<GateResult>,
+    ) -> Result<()> {
+        let commits = built.commits().map(|(task, commit)| ((&**task).into(), commit)).collect();
+        let candidate =
+            Candidate { lane: self.lane.clone(), tip: built.tip, commits, rulebook: built.rulebook.clone(), results };
+        // Intent goes first: after a crash, recovery needs it to recognise the move as ours.
+        let task = self.engine.tell(Command::BeginMerge(candidate.into())).await?.ok_or(Refusal::Superseded)?;
+        let (Some(permission), Some(intent)) = (Mergeable::of(&task), task.intent()) else {
+            return Err(Refusal::Superseded.into());
+        };
+        match repo.advance(permission).await {
+            Ok(Advanced::Moved) => self.end(true).await?,
+            Ok(Advanced::TipChanged) => return self.end(false).await,
+            Ok(Advanced::Blocked(obstacles)) => {
+                self.end(false).await?;
+                return self.hold_blocked(repo, built, &obstacles).await;
+            }
+            Err(error) if !self.settle(intent).await? => return Err(error),
+            Err(_) => {}
+        }
+        self.planner.merged(batch, built.head());
+        self.report(built.skipped(batch.len())).await
+    }
+
+    /// Finds out, by ancestry, whether a merge whose result is unknown took place.
+    pub(super) async fn settle(&self, Intent { from, to, .. }: Intent) -> Result<bool> {
+        let moved = self.engine.site.repo(&self.lane.source).await?.settle(&self.lane.target, from, to).await?;
+        self.end(moved).await?;
+        Ok(moved)
+    }
+
+    async fn end(&self, moved: bool) -> Result<()> {
+        let tasks = self.queue.borrow().values().filter(|task| task.intent().is_some()).map(|task| task.id).collect();
+        self.engine.tell(Command::EndMerge { tasks, moved }).await.map(drop)
+    }
+
+    /// Holds the entries that the user's files are in the way of. The others go on.
+    async fn hold_blocked(&self, repo: &dyn Repo, built: &Built, obstacles: &Obstacles) -> Result<()> {
+        let hold = |task: &Arc<Task>, paths: Vec<&RepoPath>| {
+            let (checkout, paths) = (obstacles.checkout.display(), text::list(paths, 20));
+            let cause = match &obstacles.busy {
+                Some(busy) => {
+                    format!("The checkout {checkout} is busy: {busy}. The merge goes on by itself once that is over")
+                }
+                None => format!(
+                    "Your own changes in {checkout} are in the way: {paths}. Commit, stash or move them, and the merge goes on by itself"
+                ),
+            };
+            (task.clone(), Report::Trouble(Hold::new(HoldKind::Checkout, cause)))
+        };
+        let (mut held, mut parent) = (Vec::new(), built.tip);
+        for (task, commit) in built.commits().filter(|_| obstacles.busy.is_none()) {
+            let changed = repo.changed_paths(std::mem::replace(&mut parent, commit), commit).await?;
+            let overlaps = |a: &RepoPath, b: &RepoPath| {
+                a.as_path().starts_with(b.as_path()) || b.as_path().starts_with(a.as_path())
+            };
+            let paths: Vec<_> =
+                obstacles.paths.iter().filter(|path| changed.iter().any(|own| overlaps(own, path))).collect();
+            held.extend((!paths.is_empty()).then(|| hold(task, paths)));
+        }
+        if held.is_empty() {
+            held.extend(built.commits().map(|(task, _)| hold(task, obstacles.paths.iter().collect())));
+        }
+        self.report(held).await
+    }
+}
