@@ -107,7 +107,7 @@ impl Command<'_> {
         let (out, err) = (stdout.end(self.redactor), stderr.end(self.redactor));
         if let Some(log) = self.log {
             // The verdict does not depend on the log, so failing to write it is no error.
-            let _ = append(log, &format!("$ {}\n{out}{err}[{ending:?}]\n\n", self.redactor.redact(self.text)));
+            let _ = append(log, &format!("$ {}\n{out}{err}[{ending}]\n\n", self.redactor.redact(self.text)));
         }
         let (cwd, failed) = (&launch.confinement.cwd, ending != Ending::Exited(0));
         if failed

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use gix::ObjectId;
+use gix::date::Time;
 use metacore_contracts::{CommitId, RepoPath};
 
 use crate::error::{Error, Result};
@@ -63,7 +64,15 @@ impl Store {
 
     pub(crate) fn authorship(&self) -> Result<Authorship> {
         let settings = self.settings()?;
-        Ok(Authorship { author: settings.identity("author")?, committer: settings.identity("committer")? })
+        let own =
+            || Ok(Authorship { author: settings.identity("author")?, committer: settings.identity("committer")? });
+        match own() {
+            // A URL or a bare repository is nobody's work tree, so there may be nobody to ask.
+            Err(_) if self.user.as_ref().is_none_or(|user| user.main == user.git_dir) => {
+                Ok(Authorship::hub(Time::now_utc()))
+            }
+            own => own,
+        }
     }
 
     fn signed_commit(

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
-const MARK: &str = "[redacted]";
+const MARK: &str = "<redacted>";
 /// Replacing anything shorter would shred ordinary text.
 const SHORTEST_SECRET: usize = 6;
 
@@ -65,7 +65,7 @@ impl Redactor {
                 text = text.replace(secret.as_str(), MARK).into();
             }
         }
-        for (pattern, replacement) in [(&URL_PASSWORD, "://[redacted]@"), (&KEY_SHAPES, MARK)] {
+        for (pattern, replacement) in [(&URL_PASSWORD, "://<redacted>@"), (&KEY_SHAPES, MARK)] {
             if let Cow::Owned(changed) = pattern.replace_all(&text, replacement) {
                 text = changed.into();
             }

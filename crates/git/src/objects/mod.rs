@@ -54,7 +54,10 @@ pub struct Authorship {
 impl Authorship {
     /// Always the same, so that a commit's id follows from its tree and parent alone.
     pub fn fixed() -> Self {
-        let time = gix::date::Time::new(946_684_800, 0);
+        Self::hub(gix::date::Time::new(946_684_800, 0))
+    }
+
+    pub fn hub(time: gix::date::Time) -> Self {
         let hub = Signature { name: "MetaCore Hub".into(), email: "hub@metacore.invalid".into(), time };
         Self { author: hub.clone(), committer: hub }
     }

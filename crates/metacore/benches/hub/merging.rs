@@ -39,8 +39,9 @@ pub fn large() {
 pub fn shapes() {
     compare("200 tasks on 1,000 files", "", &hub_with(1000, spread_out), 200, 10);
     compare("20 tasks on 5,000 files in one folder", "", &hub_with(5000, |n| format!("f{n}.txt")), 20, 4);
-    let deep =
-        |n| format!("{}/f{n}.txt", (0..8).map(|level| format!("d{}", (n >> level) & 1)).collect::<Vec<_>>().join("/"));
+    let deep = |n: usize| {
+        format!("{}/f{n}.txt", (0..8).map(|level| format!("d{}", (n >> level) & 1)).collect::<Vec<_>>().join("/"))
+    };
     compare("20 tasks on 5,000 files, 8 folders deep", "", &hub_with(5000, deep), 20, 4);
 
     let hub = hub_with(1000, spread_out);

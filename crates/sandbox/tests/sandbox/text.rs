@@ -12,7 +12,7 @@ fn known_values_and_common_shapes_are_redacted() {
 
     assert_eq!(
         redactor.redact(&text),
-        "[redacted], 1000000, /etc/token, [redacted], [redacted], https://[redacted]@host/x"
+        "<redacted>, 1000000, /etc/token, <redacted>, <redacted>, https://<redacted>@host/x"
     );
 }
 

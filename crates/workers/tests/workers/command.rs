@@ -92,8 +92,8 @@ async fn only_named_variables_arrive_and_they_are_redacted() {
     world.variables = ["NAMED", "ANTHROPIC_API_KEY"].map(|name| (name.into(), format!("value-of-{name}"))).into();
     world.settings.env = vec!["NAMED".into()];
 
-    assert!(world.run().await.crash().ends_with("[[redacted]] [] [[redacted]]"));
-    assert_eq!(world.lines(LineKind::Output), ["[[redacted]] [] [[redacted]]"]);
+    assert!(world.run().await.crash().ends_with("[<redacted>] [] [<redacted>]"));
+    assert_eq!(world.lines(LineKind::Output), ["[<redacted>] [] [<redacted>]"]);
 }
 
 #[tokio::test]

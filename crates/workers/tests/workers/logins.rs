@@ -31,7 +31,7 @@ async fn the_agent_gets_that_one_login_and_its_tokens_are_redacted() {
     world.run().await;
 
     assert!(world.left("seen").contains("the-users-own-token") && !world.left("seen").contains("another-service"));
-    assert!(world.lines(LineKind::Output)[0].contains(r#""accessToken":"[redacted]""#));
+    assert!(world.lines(LineKind::Output)[0].contains(r#""accessToken":"<redacted>""#));
 }
 
 #[tokio::test]
