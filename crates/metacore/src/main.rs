@@ -2,10 +2,6 @@
 
 mod cli;
 
-/// The daemon allocates on one thread what it frees on another, which the system's allocator does slowly.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> std::process::ExitCode {
     // First of all: this path starts every confined process, and must cost next to nothing.
     if std::env::args_os().nth(1).is_some_and(|first| first == metacore_sandbox::SHIM_ARG) {
