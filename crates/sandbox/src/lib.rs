@@ -23,6 +23,7 @@ mod redact;
 mod registries;
 mod sandbox;
 mod shim;
+mod spare;
 mod tree;
 mod untrusted;
 mod wire;

@@ -1,19 +1,18 @@
 //! The hub's handle on one tree.
 
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
-use std::process::{ExitStatus, Stdio};
+use std::path::PathBuf;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 
-use crate::shim::{GRACE, SHIM_ARG};
+use crate::shim::GRACE;
+use crate::spare::Waiting;
 use crate::tree::{self, CpuMeter, Identity, KILL_PATIENCE};
-use crate::wire::{self, Channel, Plan, Report};
+use crate::wire::{Channel, Plan, Report};
 use crate::{Error, Result};
 
 /// Dropping it ends the tree.
@@ -33,18 +32,8 @@ pub struct Process {
 }
 
 impl Process {
-    /// `executable` is how to run the shim that is installed as `name`.
-    pub(crate) async fn start(executable: &Path, name: &Path, plan: Plan, meter: Arc<CpuMeter>) -> Result<Self> {
-        let spawn = || {
-            let (ours, theirs) = UnixStream::pair()?;
-            let (input, feed) = std::io::pipe()?;
-            wire::send_descriptor(&ours, input.as_fd())?;
-            let mut command = Command::new(executable);
-            command.arg0(name).arg(SHIM_ARG).env_clear();
-            command.stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped());
-            Ok((command.spawn()?, Channel::new(ours)?, ChildStdin::from_std(OwnedFd::from(feed).into())?))
-        };
-        let (mut shim, channel, stdin) = spawn().map_err(Error::io("start the sandbox's own process"))?;
+    pub(crate) async fn start(waiting: Waiting, plan: Plan, meter: Arc<CpuMeter>) -> Result<Self> {
+        let Waiting { mut shim, channel, stdin } = waiting;
         let mut process = Self {
             stdin: Some(stdin),
             stdout: shim.stdout.take(),

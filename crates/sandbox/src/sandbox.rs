@@ -10,8 +10,8 @@ use tokio::sync::OnceCell;
 
 use crate::access::{Access, resolve};
 use crate::environment::base_env;
-use crate::platform::Executable;
 use crate::policy::{Policy, SHARED_MEMORY};
+use crate::spare::Shims;
 use crate::tree::{self, CpuMeter};
 use crate::wire::{Mounts, Plan};
 use crate::{Confinement, Error, Launch, Options, Process, Result, blame, make_dir_untrusted, registries};
@@ -31,7 +31,7 @@ enum Strength {
 
 pub struct Sandbox {
     options: Arc<Options>,
-    shim: Executable,
+    shims: Arc<Shims>,
     strength: OnceCell<Strength>,
     meter: Arc<CpuMeter>,
 }
@@ -39,7 +39,7 @@ pub struct Sandbox {
 impl Sandbox {
     pub fn new(options: Options) -> Self {
         let strength = OnceCell::new_with((!options.enabled).then_some(Strength::Off));
-        Self { shim: Executable::hold(&options.shim), options: Arc::new(options), strength, meter: Arc::default() }
+        Self { shims: Shims::new(&options.shim).into(), options: Arc::new(options), strength, meter: Arc::default() }
     }
 
     pub fn options(&self) -> &Options {
@@ -74,7 +74,8 @@ impl Sandbox {
         let options = self.options.clone();
         let planned = tokio::task::spawn_blocking(move || plan(&options, launch, strength)).await;
         let plan = planned.map_err(io::Error::other).flatten().map_err(Error::io("prepare the sandbox's folders"))?;
-        Process::start(self.shim.path(), &self.options.shim, plan, self.meter.clone()).await
+        let shim = self.shims.take().map_err(Error::io("start the sandbox's own process"))?;
+        Process::start(shim, plan, self.meter.clone()).await
     }
 
     async fn strength(&self) -> Result<Strength> {

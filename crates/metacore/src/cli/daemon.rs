@@ -104,6 +104,8 @@ fn start(home: &Home) -> Result<Running> {
         .current_dir("/")
         .env("METACORE_HOME", home.root())
         .env_remove("METACORE_TOKEN");
+    // By default glibc gives each passing thread a heap of its own, and keeps them all.
+    command.env("MALLOC_ARENA_MAX", "2");
     // A pipe or a lock that the shell left open would stay so for the daemon's whole life.
     close_fds::set_fds_cloexec_threadsafe(3, &[]);
     let mut daemon = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log).spawn()?;
