@@ -24,6 +24,15 @@ fn run() -> Result<()> {
 /// The benchmark is a target of the `metacore` package, so that cargo builds it, and the program, optimised.
 fn bench(names: &[String]) -> Result<()> {
     let mut cargo = std::process::Command::new(env!("CARGO"));
+    for variable in own_variables() {
+        cargo.env_remove(variable);
+    }
     ensure!(cargo.args(["bench", "--bench", "hub", "--"]).args(names).status()?.success(), "the benchmark failed");
     Ok(())
+}
+
+/// `cargo run` set these for xtask. Build scripts watch them, and would run again in a cargo that inherits them.
+fn own_variables() -> impl Iterator<Item = std::ffi::OsString> {
+    let names = std::env::vars_os().map(|(name, _)| name);
+    names.filter(|name| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.to_string_lossy().starts_with(start)))
 }

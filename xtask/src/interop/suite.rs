@@ -39,11 +39,8 @@ impl<'a> Suite<'a> {
     pub fn build(tools: &'a Tools, folder: &str, name: &str) -> Result<Self> {
         // With no package named, features resolve as for a plain `cargo test`, and its build is reused.
         let mut build = cmd!(tools.shell, "cargo test --no-run --message-format=json-render-diagnostics --test {name}");
-        // `cargo run` set these for xtask. Build scripts watch them, and would run again.
-        for (variable, _) in std::env::vars_os() {
-            if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| variable.to_string_lossy().starts_with(start)) {
-                build = build.env_remove(variable);
-            }
+        for variable in crate::own_variables() {
+            build = build.env_remove(variable);
         }
         let manifest = format!("crates/{folder}/Cargo.toml");
         let program = build.read()?.lines().find_map(|line| {
