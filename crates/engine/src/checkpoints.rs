@@ -45,7 +45,7 @@ impl Engine {
 
     pub(crate) async fn checkpoint(&self) {
         let (head, folder) = (self.supervisor.head.borrow().clone(), self.home.checkpoints());
-        if head == self.first_head {
+        if head == self.first_head || !crate::host::is_real() {
             return;
         }
         let file = folder.join(format!("after-{}-{}.json", self.first_head.seq, self.started.0));

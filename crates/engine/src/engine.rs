@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::path::PathBuf;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Duration;
 
 use metacore_arbiters::Arbiter;
@@ -13,7 +13,7 @@ use metacore_core::command::Command;
 use metacore_core::{Action, Caller, Task};
 use metacore_store::{Head, Store};
 use metacore_workers::Worker;
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -22,7 +22,7 @@ use crate::ledger::{Job, Ledger, Outcome};
 use crate::repo::Repo;
 use crate::site::Site;
 use crate::supervisor::Supervisor;
-use crate::{Error, Home, HomeLock, Result, Secret};
+use crate::{Error, Home, HomeLock, Result, Secret, host};
 
 /// The most commands in one transaction.
 const MAX_GROUP: usize = 1024;
@@ -68,7 +68,7 @@ pub struct Parts {
     work: TaskTracker,
     runtime: tokio::runtime::Handle,
     lock: parking_lot::Mutex<Option<HomeLock>>,
-    writer: mpsc::Sender<ToWriter>,
+    writer: mpsc::UnboundedSender<ToWriter>,
 }
 
 enum ToWriter {
@@ -89,13 +89,13 @@ impl Engine {
     pub async fn start(options: Options) -> Result<Self> {
         let (home, store) = (options.home.clone(), options.store.clone());
         let site = Site::open(&options)?;
-        let ended = site.sandbox.end_leftovers().await;
+        let ended = if host::is_real() { site.sandbox.end_leftovers().await } else { 0 };
         if ended > 0 {
             tracing::warn!(ended, "ended processes that the last daemon left running");
         }
         metacore_sandbox::remove_untrusted(&home.scratch())?;
         let ledger = Ledger::load(store.clone())?;
-        let (writer, jobs) = mpsc::channel();
+        let (writer, jobs) = mpsc::unbounded_channel();
         let engine = Self(Arc::new(Parts {
             secret: Secret::read_or_create(&home)?,
             home,
@@ -115,8 +115,7 @@ impl Engine {
         engine.publish(&ledger, &ledger.hub.tasks.values().cloned().collect::<Vec<_>>());
         engine.spawn(engine.clone().notify(ledger.head.seq));
         engine.spawn(engine.clone().keep_checkpoints());
-        let writing = engine.clone();
-        std::thread::Builder::new().name("ledger".into()).spawn(move || writing.write(ledger, &jobs))?;
+        host::thread("ledger", engine.clone().write(ledger, jobs))?;
         Ok(engine)
     }
 
@@ -153,7 +152,7 @@ impl Engine {
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> tokio::task::JoinHandle<T> {
-        self.work.spawn_on(work, &self.runtime)
+        self.work.spawn_on(host::task(work), &self.runtime)
     }
 
     /// Sleeps, unless the engine stops first.
@@ -172,16 +171,14 @@ impl Engine {
         outcome.await.map_err(|_| Error::stopping())?
     }
 
-    fn write(self, mut ledger: Ledger, inbox: &mpsc::Receiver<ToWriter>) {
+    async fn write(self, mut ledger: Ledger, mut inbox: mpsc::UnboundedReceiver<ToWriter>) {
         // If this thread dies, a hub that cannot write must not look alive.
         let _stop_the_rest = self.shutdown.clone().drop_guard();
-        let mut stop = None;
-        while stop.is_none()
-            && let Ok(first) = inbox.recv()
-        {
+        let (mut stop, mut group) = (None, Vec::new());
+        // Whatever arrived during the last commit shares the next one.
+        while stop.is_none() && inbox.recv_many(&mut group, MAX_GROUP).await > 0 {
             let (mut jobs, mut replies) = (Vec::new(), Vec::new());
-            // Whatever arrived during the last commit shares the next one.
-            for message in [first].into_iter().chain(inbox.try_iter()).take(MAX_GROUP) {
+            for message in group.drain(..) {
                 match message {
                     ToWriter::Decide(job, reply) => {
                         jobs.push(*job);

@@ -16,6 +16,7 @@ mod effects;
 mod engine;
 mod error;
 mod home;
+pub mod host;
 mod intake;
 mod lane;
 mod ledger;
@@ -38,13 +39,4 @@ pub use home::{Home, HomeLock};
 pub use intake::{Address, DRAFT, Input, MISFIT, REWORK};
 pub use tokens::{Secret, dispatch_of};
 
-pub(crate) fn now() -> metacore_contracts::Timestamp {
-    std::time::SystemTime::now().into()
-}
-
-/// Runs blocking work off the async threads.
-pub(crate) async fn blocking<T: Send + 'static, E: Into<Error> + Send + 'static>(
-    work: impl FnOnce() -> std::result::Result<T, E> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await?.map_err(Into::into)
-}
+pub(crate) use host::{blocking, now};

@@ -89,6 +89,7 @@ impl Engine {
                 errand.check(task.turn_checks(dispatch, &errand.rulebook)?, commit).await
             };
             gates = tokio::select! {
+                biased;
                 results = measure => results?,
                 over = following.until(|now| now.attempt != task.attempt) => return Err(over.err().unwrap_or(Refusal::NotPending(id).into())),
             };

@@ -200,18 +200,8 @@ impl Sitting<'_> {
         self.watch.resume();
         loop {
             tokio::select! {
+                biased;
                 () = stop.cancelled() => return Ok(None),
-                progress = running.next() => match progress {
-                    Progress::Conversation(conversation) => {
-                        errand.report(Report::Conversation(conversation.0.clone())).await?;
-                        self.conversation = Some(conversation);
-                    }
-                    Progress::Spent(usage) => {
-                        errand.engine.pauses.end(&self.dispatch.worker, &mut self.probe);
-                        self.spent(usage).await?;
-                    }
-                    Progress::Ended(end) => return Ok(Some(Halt::Ended(end))),
-                },
                 () = self.watch.next_tick() => {
                     if began.elapsed() > PROBE_PATIENCE {
                         errand.engine.pauses.end(&self.dispatch.worker, &mut self.probe);
@@ -228,6 +218,17 @@ impl Sitting<'_> {
                         None => {}
                     }
                 }
+                progress = running.next() => match progress {
+                    Progress::Conversation(conversation) => {
+                        errand.report(Report::Conversation(conversation.0.clone())).await?;
+                        self.conversation = Some(conversation);
+                    }
+                    Progress::Spent(usage) => {
+                        errand.engine.pauses.end(&self.dispatch.worker, &mut self.probe);
+                        self.spent(usage).await?;
+                    }
+                    Progress::Ended(end) => return Ok(Some(Halt::Ended(end))),
+                },
             }
         }
     }

@@ -109,9 +109,10 @@ impl Runner {
     /// Waits until the queue or the hub's own state changes.
     async fn change(&mut self) -> Result<()> {
         tokio::select! {
+            biased;
+            () = self.engine.shutdown.cancelled() => Err(Error::stopping()),
             _ = self.queue.changed() => Ok(()),
             _ = self.board.changed() => Ok(()),
-            () = self.engine.shutdown.cancelled() => Err(Error::stopping()),
         }
     }
 
@@ -132,6 +133,7 @@ impl Runner {
         let mut is_slow = false;
         loop {
             tokio::select! {
+                biased;
                 results = &mut measuring => return Ok(results),
                 () = &mut may_speculate, if !is_slow => is_slow = true,
                 changed = self.change() => changed?,
