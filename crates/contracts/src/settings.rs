@@ -17,15 +17,31 @@ pub const EXTERNAL: &str = "external";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// A loopback address. Port 0 picks a free one. By default port 7411, or a free one if that is taken.
+    /// An address beyond loopback needs `[tls]`. Port 0 picks a free one. By default port 7411, or a free one if that is taken.
     #[schemars(with = "Option<String>")]
     pub listen: Option<SocketAddr>,
+    /// Where others reach the hub, such as `https://hub.example.com`, if not at `listen`.
+    pub public_url: Option<String>,
+    /// A `postgres://` URL. By default the store is SQLite, in the hub's home.
+    pub store: Option<String>,
+    pub tls: TlsSettings,
     pub limits: HubLimits,
     pub repos: BTreeMap<String, RepoSettings>,
     pub workers: BTreeMap<String, WorkerSettings>,
     pub arbiter: ArbiterSettings,
     pub sandbox: SandboxSettings,
     pub notify: NotifySettings,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TlsSettings {
+    /// A PEM file with the certificate and its chain.
+    pub certificate: Option<PathBuf>,
+    /// A PEM file with the private key.
+    pub key: Option<PathBuf>,
+    /// A proxy in front of the hub provides TLS, and nothing else can reach `listen`.
+    pub by_proxy: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -184,8 +200,24 @@ impl Settings {
         document.conform::<Self>()?;
         let settings: Self = document.decode()?;
         let refuse = |at: &[&str], message: String, hint| Err(document.problem(at, message, hint));
-        if let Some(address) = settings.listen.filter(|address| !address.ip().is_loopback()) {
-            return refuse(&["listen"], format!("{address} is not a loopback address"), "use 127.0.0.1");
+        let TlsSettings { certificate, key, by_proxy } = &settings.tls;
+        let has_scheme =
+            |url: &str, schemes: [&str; 2]| url.split_once("://").is_some_and(|(it, _)| schemes.contains(&it));
+        if certificate.is_some() != key.is_some() {
+            return refuse(
+                &["tls"],
+                "TLS needs both `certificate` and `key`".into(),
+                "give the paths of both PEM files",
+            );
+        } else if let Some(address) = settings.listen.filter(|it| !it.ip().is_loopback() && key.is_none() && !by_proxy)
+        {
+            let hint = "use 127.0.0.1, or set `certificate` and `key` under [tls], or `by_proxy = true` if a proxy provides it";
+            return refuse(&["listen"], format!("{address} is not a loopback address, so it needs TLS"), hint);
+        } else if settings.public_url.as_ref().is_some_and(|url| !has_scheme(url, ["https", "http"])) {
+            return refuse(&["public_url"], "this is not a web address".into(), "start it with `https://`");
+        } else if settings.store.as_ref().is_some_and(|url| !has_scheme(url, ["postgres", "postgresql"])) {
+            let hint = "write `postgres://USER@HOST/DATABASE`, or leave it out for SQLite";
+            return refuse(&["store"], "this is not a PostgreSQL URL".into(), hint);
         }
         for name in settings.repos.keys() {
             let at = ["repos", name];

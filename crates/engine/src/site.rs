@@ -155,6 +155,9 @@ impl Site {
         let repo_differs = self.repos.lock().keys().any(|source| checkouts(&last, source) != checkouts(new, source));
         let differences = [
             (old.listen != new.listen, "listen"),
+            (old.public_url != new.public_url, "public_url"),
+            (old.store != new.store, "store"),
+            (old.tls != new.tls, "tls"),
             (old.sandbox != new.sandbox, "sandbox"),
             (old.limits.agents != new.limits.agents, "limits.agents"),
             (old.limits.gates != new.limits.gates, "limits.gates"),

@@ -3,11 +3,15 @@
 //! Entries, snapshots and records are opaque text here. This crate knows no policy.
 
 mod chain;
+mod postgres;
+mod shared;
 mod sqlite;
 
 use std::path::PathBuf;
 
 pub use chain::{Break, Head, Row, Verifier};
+pub use postgres::{POSTGRES_FORMAT, Postgres};
+pub use shared::{Changes, Output, Shared};
 pub use sqlite::{FORMAT, Sqlite};
 
 #[derive(Debug, thiserror::Error)]
@@ -21,6 +25,28 @@ pub enum Error {
     Foreign(PathBuf),
     #[error("the store failed: {0}")]
     Database(#[from] rusqlite::Error),
+
+    #[error("`store` is not a PostgreSQL URL that can be used: {0}")]
+    Address(String),
+    #[error(
+        "the database has store format {0}, and this version of metacore reads up to {POSTGRES_FORMAT}; upgrade metacore"
+    )]
+    NewerPostgresFormat(u32),
+    #[error("the database's encoding is {0}; create one with `ENCODING 'UTF8'`")]
+    Encoding(String),
+    #[error("PostgreSQL: {}", postgres::describe(.0))]
+    Postgres(#[from] tokio_postgres::Error),
+    #[error("PostgreSQL does not answer")]
+    Silent,
+    /// The connection broke during an append, which may have been stored.
+    #[error("{0}")]
+    Unsure(Box<Error>),
+    #[error("the database holds a hub already")]
+    NotEmpty,
+    #[error(transparent)]
+    Broken(#[from] Break),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -99,4 +125,9 @@ pub trait Store: Send + Sync {
     /// Oldest first.
     fn letters(&self) -> Result<Vec<(u64, String)>>;
     fn remove_letter(&self, id: u64) -> Result<()>;
+
+    /// None for a store that one node has to itself.
+    fn shared(&self) -> Option<&dyn Shared> {
+        None
+    }
 }

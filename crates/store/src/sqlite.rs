@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, OptionalExtension, Params, TransactionBehavior, params};
+use rusqlite::{Connection, OptionalExtension, Params, Row, TransactionBehavior, params};
 
 use crate::{Batch, Error, Head, KEY_LIFETIME_MS, KeyUse, Page, Record, Result, Store, TaskRow};
 
@@ -72,7 +72,23 @@ impl Sqlite {
     }
 
     fn pairs<K: rusqlite::types::FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<(K, String)>> {
-        self.read(|db| db.prepare_cached(sql)?.query_map(params, |row| Ok((row.get(0)?, row.get(1)?)))?.collect())
+        self.rows(sql, params, |row| row.try_into())
+    }
+
+    fn rows<T>(&self, sql: &str, params: impl Params, read: fn(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>> {
+        self.read(|db| db.prepare_cached(sql)?.query_map(params, read)?.collect())
+    }
+
+    pub(crate) fn all_keys(&self) -> Result<Vec<(String, KeyUse)>> {
+        self.rows("SELECT fingerprint, task, at, key FROM keys ORDER BY at", [], |row| Ok((row.get(3)?, key_use(row)?)))
+    }
+
+    pub(crate) fn all_records(&self) -> Result<Vec<(String, String, String)>> {
+        self.rows("SELECT kind, key, json FROM records", [], |row| row.try_into())
+    }
+
+    pub(crate) fn all_letters(&self) -> Result<Vec<(u64, String, String)>> {
+        self.rows("SELECT id, class, json FROM letters", [], |row| row.try_into())
     }
 
     fn write<T>(&self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
@@ -98,6 +114,10 @@ fn head(db: &Connection) -> rusqlite::Result<Head> {
     let mut newest = db.prepare_cached("SELECT seq, hash FROM log ORDER BY seq DESC LIMIT 1")?;
     let head = newest.query_row([], |row| Ok(Head { seq: row.get(0)?, hash: row.get(1)? }));
     Ok(head.optional()?.unwrap_or_default())
+}
+
+fn key_use(row: &Row) -> rusqlite::Result<KeyUse> {
+    Ok(KeyUse { fingerprint: row.get(0)?, task: row.get(1)?, at_ms: row.get(2)? })
 }
 
 fn put(db: &Connection, record: &Record) -> Result<()> {
@@ -183,12 +203,7 @@ impl Store for Sqlite {
     }
 
     fn key(&self, key: &str) -> Result<Option<KeyUse>> {
-        self.read(|db| {
-            let mut select = db.prepare_cached("SELECT fingerprint, task, at FROM keys WHERE key = ?")?;
-            let used = select
-                .query_row([key], |row| Ok(KeyUse { fingerprint: row.get(0)?, task: row.get(1)?, at_ms: row.get(2)? }));
-            used.optional()
-        })
+        Ok(self.rows("SELECT fingerprint, task, at FROM keys WHERE key = ?", [key], key_use)?.pop())
     }
 
     fn add_letter(&self, class: &str, keep: usize, json: &str) -> Result<u64> {
