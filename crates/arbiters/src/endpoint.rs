@@ -7,12 +7,12 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use metacore_contracts::settings::ArbiterSettings;
+use metacore_http::{Patience, http_client, retry_after};
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Client, Response, StatusCode, Url};
 use serde_json::Value;
 
 use crate::Unusable;
-use crate::http::{self, Patience, http_client};
 use crate::model::one_line;
 use crate::providers::{Api, Provider, REPLY_TIMEOUT, Reply};
 use crate::question::Question;
@@ -126,7 +126,7 @@ impl<A: Api> Endpoint<A> {
         }
         Failure::Passing {
             cause,
-            delay: http::retry_after(response.headers(), SystemTime::now()).max(A::retry_delay(&error)),
+            delay: retry_after(response.headers(), SystemTime::now()).max(A::retry_delay(&error)),
         }
     }
 }

@@ -6,7 +6,6 @@
 
 mod echo;
 mod endpoint;
-mod http;
 mod model;
 mod providers;
 mod question;
@@ -16,8 +15,8 @@ use metacore_contracts::Usage;
 use metacore_contracts::evidence::GateResult;
 use metacore_contracts::messages::Verdict;
 
-pub use http::http_client;
 pub use metacore_contracts::plan::Proposal;
+pub use metacore_http::http_client;
 pub use model::{GeminiArbiter, ModelArbiter};
 
 /// The most of a diff that an arbiter is shown: about 80,000 tokens.

@@ -62,6 +62,10 @@ pub struct NewTask {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1000))]
     pub after: Vec<TaskId>,
+    /// The sender's own name for a group of tasks. Over A2A it is the `contextId`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 255))]
+    pub context: Option<String>,
     /// An operator's: `false` waives `tests` and `test-integrity`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub require_tests: Option<bool>,

@@ -1,5 +1,7 @@
 //! `$METACORE_HOME/config.toml`: the operator's machine. Endpoints, secrets and the sandbox are set only here.
 
+mod remote;
+
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -8,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use self::remote::{A2aSettings, AllowedHost, RemoteSettings};
 use crate::document::{Document, Problem};
 use crate::rules::Rules;
 
@@ -29,6 +32,7 @@ pub struct Settings {
     pub repos: BTreeMap<String, RepoSettings>,
     pub workers: BTreeMap<String, WorkerSettings>,
     pub arbiter: ArbiterSettings,
+    pub a2a: A2aSettings,
     pub sandbox: SandboxSettings,
     pub notify: NotifySettings,
 }
@@ -129,6 +133,8 @@ pub struct WorkerSettings {
     pub env: Vec<String>,
     #[serde(default)]
     pub model: Option<String>,
+    #[serde(flatten)]
+    pub remote: RemoteSettings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -139,6 +145,8 @@ pub enum WorkerKind {
     Codex,
     GeminiCli,
     Acp,
+    A2a,
+    Jules,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -229,7 +237,12 @@ impl Settings {
             } else if worker.run.is_empty() && matches!(worker.kind, WorkerKind::Command | WorkerKind::Acp) {
                 let hint = "add `run = [\"PROGRAM\", \"ARGUMENT\"]` to it";
                 return refuse(&["workers", name], format!("worker `{name}` has no program"), hint);
+            } else if let Some((fault, hint)) = worker.misfit() {
+                return refuse(&["workers", name], format!("worker `{name}` {fault}"), hint);
             }
+        }
+        if let Err(bad) = crate::Scope::new(&settings.a2a.files) {
+            return refuse(&["a2a", "files"], bad.to_string(), "correct that entry");
         }
         for (key, paths) in [("write", &settings.sandbox.write), ("read", &settings.sandbox.read)] {
             if let Some(path) = paths.iter().find(|path| !path.is_absolute() && !path.starts_with("~")) {

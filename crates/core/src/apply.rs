@@ -7,7 +7,7 @@ use metacore_contracts::settings::EXTERNAL;
 use metacore_contracts::{TaskId, Timestamp, text};
 
 use crate::dispatch::{Dispatch, Seat, Stage, Step};
-use crate::task::{Counts, Phase, Queued, Snapshot, Unsaved};
+use crate::task::{Away, Counts, Phase, Queued, Snapshot, Unsaved};
 use crate::{EntryRef, Event, Task};
 
 const MAX_STEPS: usize = 200;
@@ -32,6 +32,7 @@ impl Task {
             hold: None,
             snapshot: None,
             unsaved: None,
+            away: None,
             behind: false,
             conflicts: Vec::new(),
             last_writer: None,
@@ -70,6 +71,17 @@ impl Task {
                 self.unsaved = self.dispatch().map(|d| Unsaved { dispatch: d.id, replaced: false, stuck: false });
                 self.with_step(|step| step.prompt_version = Some(prompt_version.clone()));
             }
+            Event::SentAway { prompt_version } => {
+                self.away = self.dispatch().map(|d| Away {
+                    dispatch: d.id,
+                    worker: d.worker.clone(),
+                    seat: d.conversation_key(),
+                    asks: false,
+                });
+                self.with_step(|step| step.prompt_version = Some(prompt_version.clone()));
+            }
+            Event::CameBack { asks: true } => self.away.iter_mut().for_each(|away| away.asks = true),
+            Event::CameBack { asks: false } | Event::Recalled => self.away = None,
             Event::WorkerStarted => self.with_dispatch(|dispatch| dispatch.started = true),
             Event::Heartbeat => {
                 self.with_dispatch(|dispatch| dispatch.heartbeats = dispatch.heartbeats.wrapping_add(1))

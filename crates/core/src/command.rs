@@ -148,6 +148,20 @@ pub enum Report {
     WorkspaceLent {
         prompt_version: Digest,
     },
+    /// The pending dispatch is ready for its remote worker, which takes only so many `at_once`.
+    ReadyToSend {
+        prompt_version: Digest,
+        at_once: Option<usize>,
+    },
+    /// The remote worker has the turn, and this finds it again.
+    Acknowledged(String),
+    /// With no `work`, the work stays as it was. With `asks`, the worker waits for an answer.
+    CameBack {
+        work: Option<Snapshot>,
+        handoff: String,
+        asks: bool,
+    },
+    Recalled,
     Conversation(String),
     Spent {
         dispatch: Option<DispatchId>,

@@ -63,6 +63,16 @@ pub enum Event {
     WorkspaceLent {
         prompt_version: Digest,
     },
+    /// The pending dispatch is about to go to a remote worker.
+    SentAway {
+        prompt_version: Digest,
+    },
+    /// With `asks`, the remote worker waits for an answer.
+    CameBack {
+        asks: bool,
+    },
+    /// The hub has done what it can to stop a remote turn.
+    Recalled,
     WorkerStarted,
     Heartbeat,
     ConversationBegan {

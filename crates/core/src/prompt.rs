@@ -10,8 +10,50 @@ use crate::{Refusal, Rulebook, Task};
 
 const MAX_LISTED: usize = 200;
 
+/// The sentences that depend on whether the agent can reach the hub.
+struct Means {
+    work: &'static str,
+    gates: &'static str,
+    draft: &'static str,
+    handoff: &'static str,
+}
+
+const LOCAL: Means = Means {
+    work: "Your work is the files in the current folder when your turn ends. There is no need to commit: the hub takes \
+           them as they are, and runs the gates on them itself.",
+    gates: "Run `metacore gate` (or the `gate` tool) to see what fails, until it passes.",
+    draft: "Store your choice with the `reroute_draft` tool, or:\n\n    \
+            metacore reroute draft --map MAP --node ENTRY --situation \"where the task stands\" --misfit \"why its map does not fit\"\n\n\
+            A second draft replaces the first. `metacore gate` confirms that you have one.",
+    handoff: "Give it as your final answer where you are asked for structured output; otherwise pipe it, as JSON or \
+              YAML, to `metacore handoff`.",
+};
+
+const REMOTE: Means = Means {
+    work: "Your workspace is your own checkout. The hub takes the change that you return, and runs the gates on it itself.",
+    gates: "Run what you can of them before you answer.",
+    draft: "Add your choice to your handoff: `map`, `node` (one of its entries), `situation` (where the task stands) and \
+            `misfit` (why its map does not fit).",
+    handoff: "Write it as one JSON object at the end of your last message.",
+};
+
 /// The prompt of `dispatch`. `role` is the text of its agent.
 pub fn render(task: &Task, dispatch: &Dispatch, rulebook: &Rulebook, role: &str) -> Result<String, Refusal> {
+    compose(task, dispatch, rulebook, role, &LOCAL)
+}
+
+/// The same for an agent on another machine, which has neither the hub's workspace nor its commands.
+pub fn render_remote(task: &Task, dispatch: &Dispatch, rulebook: &Rulebook, role: &str) -> Result<String, Refusal> {
+    compose(task, dispatch, rulebook, role, &REMOTE)
+}
+
+fn compose(
+    task: &Task,
+    dispatch: &Dispatch,
+    rulebook: &Rulebook,
+    role: &str,
+    means: &Means,
+) -> Result<String, Refusal> {
     let node = dispatch.node(rulebook)?;
     let sections = [
         Some(role.to_owned()),
@@ -21,10 +63,10 @@ pub fn render(task: &Task, dispatch: &Dispatch, rulebook: &Rulebook, role: &str)
         cause(&dispatch.cause),
         conflicts(task).filter(|_| node.is_some_and(Node::writes)),
         Some(match (&dispatch.seat, node) {
-            (Seat::Router(request), _) => routing(task, request, rulebook),
-            (_, node) => limits(task, node, &task.turn_checks(dispatch, rulebook)?.gates, rulebook),
+            (Seat::Router(request), _) => routing(task, request, rulebook, means),
+            (_, node) => limits(task, node, &task.turn_checks(dispatch, rulebook)?.gates, rulebook, means),
         }),
-        Some(ending(node)),
+        Some(ending(node, means)),
     ];
     Ok(sections.into_iter().flatten().collect::<Vec<_>>().join("\n\n") + "\n")
 }
@@ -79,18 +121,14 @@ fn conflicts(task: &Task) -> Option<String> {
     (!task.conflicts.is_empty()).then(|| format!("# Conflicts to resolve\n\n{}\n\n{advice}", code(&task.conflicts)))
 }
 
-fn limits(task: &Task, node: Option<&Node>, gates: &[String], rulebook: &Rulebook) -> String {
+fn limits(task: &Task, node: Option<&Node>, gates: &[String], rulebook: &Rulebook, means: &Means) -> String {
     let mut lines = vec!["# Scope and gates\n".to_owned()];
     lines.push(match node.and_then(|node| node.files.as_deref()) {
         Some([]) => "- Change no file in this turn.".to_owned(),
         Some(files) => format!("- Change only paths that match both {} and {}.", code(&task.scope), code(files)),
         None => format!("- Change only paths that match: {}.", code(&task.scope)),
     });
-    lines.push(
-        "- Your work is the files in the current folder when your turn ends. There is no need to commit: the hub \
-         takes them as they are, and runs the gates on them itself."
-            .to_owned(),
-    );
+    lines.push(format!("- {}", means.work));
     lines.push(match task.spec.changes_tests.as_slice() {
         [] => {
             "- Do not delete, skip or weaken an existing test, or change how tests run. You may add tests.".to_owned()
@@ -100,7 +138,7 @@ fn limits(task: &Task, node: Option<&Node>, gates: &[String], rulebook: &Ruleboo
     lines.push("- Leave `.metacore/`, CI configuration and agents' settings and instruction files alone.".to_owned());
     if !gates.is_empty() {
         lines.push(format!("- The work must pass: {}.", code(gates)));
-        lines.push("- Run `metacore gate` (or the `gate` tool) to see what fails, until it passes.".to_owned());
+        lines.push(format!("- {}", means.gates));
     }
     if gates.iter().any(|name| name == gate::TESTS_FAIL) {
         lines.push(
@@ -114,7 +152,7 @@ fn limits(task: &Task, node: Option<&Node>, gates: &[String], rulebook: &Ruleboo
     lines.join("\n")
 }
 
-fn routing(task: &Task, request: &RerouteRequest, rulebook: &Rulebook) -> String {
+fn routing(task: &Task, request: &RerouteRequest, rulebook: &Rulebook, means: &Means) -> String {
     let asker = request.by.as_ref().map_or("the orchestrator", |author| &author.agent);
     let describe = |name: &str| {
         let map = rulebook.map(name).ok()?;
@@ -125,18 +163,17 @@ fn routing(task: &Task, request: &RerouteRequest, rulebook: &Rulebook) -> String
     };
     format!(
         "# The request, by {asker}\n\nThe task is at node `{}` of map `{}`, with {} of at most {MAX_REROUTES} reroutes applied.\n\n\
-         {}\n\n# The maps\n\n{}\n\n# How to reroute\n\nChange no file. Store your choice with the `reroute_draft` tool, or:\n\n    \
-         metacore reroute draft --map MAP --node ENTRY --situation \"where the task stands\" --misfit \"why its map does not fit\"\n\n\
-         A second draft replaces the first. `metacore gate` confirms that you have one.",
+         {}\n\n# The maps\n\n{}\n\n# How to reroute\n\nChange no file. {}",
         task.node,
         task.map(),
         task.applied_reroutes().count(),
         quoted(&format!("situation: {}\nmisfit: {}", request.situation, request.misfit)),
         rulebook.map_names().into_iter().filter_map(describe).collect::<Vec<_>>().join("\n"),
+        means.draft,
     )
 }
 
-fn ending(node: Option<&Node>) -> String {
+fn ending(node: Option<&Node>, means: &Means) -> String {
     let edge = |(decision, to): (&str, &str)| match to {
         REVIEW => format!("- `{decision}`: the work goes on to review."),
         NEEDS_ORCHESTRATOR => format!("- `{decision}`: the work stops, and a person decides."),
@@ -158,8 +195,8 @@ fn ending(node: Option<&Node>) -> String {
     }
     format!(
         "# Ending your turn\n\nEnd with a handoff: an object with `decision` and `summary` (what you did, and what the next \
-         reader needs to know). Give it as your final answer where you are asked for structured output; otherwise pipe it, \
-         as JSON or YAML, to `metacore handoff`. The allowed decisions:\n\n{}",
+         reader needs to know). {} The allowed decisions:\n\n{}",
+        means.handoff,
         lines.join("\n")
     )
 }

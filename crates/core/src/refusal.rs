@@ -86,6 +86,8 @@ pub enum Refusal {
 
     #[error("the task has moved on since this work began")]
     Superseded,
+    #[error("the worker `{0}` has as many turns as it takes at once")]
+    WorkerBusy(String),
     #[error("the merge queue is paused")]
     QueuePaused,
     #[error("the gate `{0}` has not passed on the candidate")]

@@ -27,6 +27,9 @@ pub struct TaskView {
     pub worker: String,
     pub files: Vec<String>,
     pub after: Vec<TaskId>,
+    /// The group of tasks in which its sender placed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
     pub map: String,
     pub node: String,
     /// The pending dispatch.
@@ -88,6 +91,7 @@ impl Task {
             worker: self.spec.worker.clone(),
             files: self.scope.clone(),
             after: self.spec.after.clone(),
+            context: self.spec.context.clone(),
             map: self.map().to_owned(),
             node: self.node.clone(),
             dispatch: self.pending().map(|pending| pending.id),
@@ -123,6 +127,7 @@ impl Task {
         Some(match (self.want(), &self.phase) {
             (Some(Want::Dependencies), _) => format!("{} to merge", text::list(&self.spec.after, 10)),
             (Some(Want::Watch), _) => "its external worker".into(),
+            (Some(Want::Turn), _) if self.is_away() => "its remote worker".into(),
             (Some(Want::Review), _) => "a verdict".into(),
             (_, Phase::Idle) => format!("an external worker (`metacore next {}`)", self.id),
             (_, Phase::Queued(_)) => "its turn in the merge queue".into(),

@@ -23,6 +23,8 @@ pub enum Want {
     Carry,
     /// Run the pending dispatch's worker.
     Turn,
+    /// Stop a remote worker's turn that is no longer wanted.
+    Recall,
     /// Watch the clock for a dispatch that something outside has.
     Watch,
     /// Run the node's gates.
@@ -62,6 +64,9 @@ impl Task {
             && self.pending().is_none_or(|pending| pending.id != unsaved.dispatch)
         {
             return Some(Want::SaveWork(unsaved.dispatch));
+        }
+        if self.has_abandoned_a_turn() {
+            return Some(Want::Recall);
         }
         if self.state() == State::Merged {
             return self.offered().filter(|branch| branch.starts_with(OWN_BRANCHES)).map(|_| Want::Withdraw);

@@ -61,6 +61,9 @@ impl Engine {
     }
 
     async fn check_worker(&self, name: &str, toolchain: &Env) -> Result<String> {
+        if self.site.is_remote(name) {
+            return self.site.remote(name)?.check().await.map_err(Error::invalid);
+        }
         std::fs::create_dir_all(self.home.scratch())?;
         let scratch = tempfile::tempdir_in(self.home.scratch())?;
         let [cwd, home, tmp] = ["work", "home", "tmp"].map(|name| scratch.path().join(name));

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::stream::{self, Stream, StreamExt};
 use metacore_contracts::TaskId;
+use metacore_contracts::settings::A2aSettings;
 use metacore_core::view::TaskView;
 use metacore_core::{Action, Caller, Fault, Task};
 use metacore_store::{Page, Row};
@@ -172,6 +173,19 @@ impl Engine {
         let (tip, rulebook) = self.rules_now(&found.lane).await?;
         let detected = self.site.repo(&found.lane.source).await?.detected(tip).await?;
         Ok(RepoView { name: found.name, target: found.lane.target, tip, rulebook, detected })
+    }
+
+    /// Where others reach the hub.
+    pub fn url(&self) -> &str {
+        &self.site.url
+    }
+
+    /// What an A2A message is taken to mean. Where the hub knows just one repo, that is the default.
+    pub fn a2a_settings(&self, caller: Caller) -> Result<A2aSettings> {
+        caller.may(Action::Drive)?;
+        let (settings, known) = (self.site.refresh()?.a2a.clone(), self.known_repos());
+        let only = known.first().filter(|(_, first, _)| known.iter().all(|(_, source, _)| source == first));
+        Ok(A2aSettings { repo: settings.repo.or(only.map(|(name, ..)| name.clone())), ..settings })
     }
 
     pub fn status(&self, caller: Caller) -> Result<Status> {

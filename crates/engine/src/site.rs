@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use metacore_arbiters::{Arbiter, ModelArbiter};
 use metacore_contracts::document::Problem;
-use metacore_contracts::settings::{ArbiterKind, EXTERNAL, RepoSettings, Settings, WorkerSettings};
+use metacore_contracts::settings::{AllowedHost, ArbiterKind, EXTERNAL, RepoSettings, Settings, WorkerSettings};
 use metacore_contracts::{Timestamp, text};
 use metacore_core::command::{Context, Reviewer};
 use metacore_sandbox::{Env, Redactor, Sandbox};
 use metacore_workers::Worker;
+use metacore_workers::remote::Remote;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{OnceCell, Semaphore};
 
@@ -24,6 +25,8 @@ pub(crate) fn environment() -> impl Iterator<Item = (String, String)> {
 }
 
 type OpenedOnce = Arc<OnceCell<Arc<dyn Repo>>>;
+/// A remote worker, with the settings from which it was made.
+type Connected = (WorkerSettings, Vec<AllowedHost>, Arc<dyn Remote>);
 
 pub(crate) struct Site {
     pub home: Home,
@@ -39,6 +42,7 @@ pub(crate) struct Site {
     /// The settings that the engine started with, unless they are fixed.
     first_read: Option<Arc<Settings>>,
     repos: Mutex<HashMap<String, OpenedOnce>>,
+    remotes: Mutex<HashMap<String, Connected>>,
     embedded_repos: BTreeMap<String, Arc<dyn Repo>>,
     embedded_workers: BTreeMap<String, Arc<dyn Worker>>,
     embedded_arbiter: Option<Arc<dyn Arbiter>>,
@@ -76,7 +80,7 @@ impl Home {
 
 impl Loaded {
     fn new(settings: Settings, stamp: Stamp) -> Self {
-        let named = settings.workers.values().flat_map(|worker| &worker.env);
+        let named = settings.workers.values().flat_map(|worker| worker.env.iter().chain(&worker.remote.api_key_env));
         let named = named.chain(&settings.arbiter.api_key_env).chain(&settings.notify.secret_env);
         let secrets =
             named.filter_map(|name| std::env::var(name).ok()).chain(metacore_sandbox::secrets_in(environment()));
@@ -111,6 +115,7 @@ impl Site {
             loaded: loaded.into(),
             first_read: is_file.then_some(settings),
             repos: Mutex::default(),
+            remotes: Mutex::default(),
             embedded_repos: repos.clone(),
             embedded_workers: workers.clone(),
             embedded_arbiter: arbiter.clone(),
@@ -214,6 +219,24 @@ impl Site {
             Some(worker) => Ok(worker.clone()),
             None => Ok(metacore_workers::from_settings(&self.worker_settings(name)?, self.sandbox.clone())),
         }
+    }
+
+    /// Whether the worker's turns are taken on another machine.
+    pub fn is_remote(&self, name: &str) -> bool {
+        let is_so_set = self.settings().workers.get(name).is_some_and(|worker| worker.kind.is_remote());
+        is_so_set && !self.embedded_workers.contains_key(name)
+    }
+
+    /// A remote worker. All its turns share one, and so its connections, until its settings change.
+    pub fn remote(&self, name: &str) -> Result<Arc<dyn Remote>> {
+        let (own, settings, mut remotes) = (self.worker_settings(name)?, self.settings(), self.remotes.lock());
+        let allowed = &settings.a2a.allow_hosts;
+        if let Some((.., remote)) = remotes.get(name).filter(|known| (&known.0, &known.1) == (&own, allowed)) {
+            return Ok(remote.clone());
+        }
+        let remote = metacore_workers::remote::from_settings(&own, allowed).map_err(Error::invalid)?;
+        remotes.insert(name.to_owned(), (own, allowed.clone(), remote.clone()));
+        Ok(remote)
     }
 
     /// The worker for a task that names none: the only one that is configured, else the first agent program on `PATH`.

@@ -144,6 +144,20 @@ impl Store {
         Ok(Diff { whole: !output.cut && !hides_binary, bytes: output.stdout })
     }
 
+    /// Text from which `git apply` rebuilds `commit` on `base`, or `None` if that takes more than `max_bytes`.
+    pub fn patch(&self, base: CommitId, commit: CommitId, max_bytes: usize) -> Result<Option<String>> {
+        // With a threshold of one byte every file is written as binary, which makes text of those that are not UTF-8.
+        for threshold in [MAX_TEXT_BYTES, 1] {
+            let diff = self.git(&["diff-tree", "-p", "--binary", "--no-ext-diff", "--no-textconv"]);
+            let diff = diff.set("core.bigFileThreshold", threshold.to_string()).set("core.quotePath", "true");
+            let output = diff.args([base.to_string(), commit.to_string()]).max_output(max_bytes).output()?.success()?;
+            if let (false, Ok(text)) = (output.cut, String::from_utf8(output.stdout)) {
+                return Ok(Some(text));
+            }
+        }
+        Ok(None)
+    }
+
     /// Whether `newer` is `older` or descends from it.
     pub fn is_ancestor(&self, older: CommitId, newer: CommitId) -> Result<bool> {
         Ok(self.merge_base(older, newer)? == Some(older))

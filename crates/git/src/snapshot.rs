@@ -27,6 +27,11 @@ pub enum Work {
         base: CommitId,
         text: String,
     },
+    /// A diff against a commit that its author names, which need not be one of the target.
+    DiffOn {
+        commit: String,
+        text: String,
+    },
 }
 
 /// What a path of a scratch commit becomes.
@@ -51,13 +56,17 @@ impl Store {
     pub fn import(&self, work: Work, target: &str) -> Result<Snapshot> {
         let forked = |commit| {
             let base = self.merge_base(commit, self.tip(target)?)?;
-            let base = base.ok_or_else(|| Error::NoMergeBase { commit, target: target.to_owned() })?;
-            Ok::<_, Error>((base, self.objects.root(commit)?))
+            base.ok_or_else(|| Error::NoMergeBase { commit, target: target.to_owned() })
         };
+        let whole = |commit| Ok::<_, Error>((forked(commit)?, self.objects.root(commit)?));
         let (base, root) = match work {
-            Work::Branch(branch) => forked(self.tip(&branch)?)?,
-            Work::Commit(hex) => forked(self.find_commit(&hex)?)?,
+            Work::Branch(branch) => whole(self.tip(&branch)?)?,
+            Work::Commit(hex) => whole(self.find_commit(&hex)?)?,
             Work::Diff { base, text } => (base, self.apply(base, text)?),
+            Work::DiffOn { commit, text } => {
+                let commit = self.find_commit(&commit)?;
+                (forked(commit)?, self.apply(commit, text)?)
+            }
         };
         tree::check_rows(b"", &self.objects.tree(root)?.rows()?)?;
         for delta in tree::diff_with_trees(&self.objects, self.objects.root(base)?, root)? {

@@ -92,6 +92,11 @@ impl Store {
         paths
     }
 
+    /// Where other machines find a local source: the URL of its remote `origin`.
+    pub fn origin(&self) -> Result<Option<String>> {
+        Ok(self.settings()?.text("remote.origin.url").filter(|_| self.user.is_some()).map(str::to_owned))
+    }
+
     /// The repository whose branches the hub moves in place, unless it pushes.
     pub(crate) fn local(&self) -> Option<&UserRepo> {
         self.user.as_ref().filter(|_| self.mode == Mode::Local)

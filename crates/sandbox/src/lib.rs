@@ -32,7 +32,7 @@ pub use environment::{Env, find_program, toolchain_env};
 pub use error::{Error, Result};
 pub use launch::{Confinement, Launch, Options};
 pub use process::Process;
-pub use redact::{Redactor, secrets_in};
+pub use redact::{Redactor, secrets_in, without_url_passwords};
 pub use sandbox::Sandbox;
 pub use shim::{SHIM_ARG, shim_main};
 pub use untrusted::{make_dir_untrusted, open_untrusted, read_untrusted, remove_untrusted, write_untrusted};

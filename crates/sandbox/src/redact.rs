@@ -94,6 +94,6 @@ pub(crate) fn looks_secret(name: &str) -> bool {
             && words.iter().any(|word| SECRET_WORDS.iter().any(|secret| word.ends_with(secret))))
 }
 
-pub(crate) fn without_url_passwords(text: &str) -> Cow<'_, str> {
+pub fn without_url_passwords(text: &str) -> Cow<'_, str> {
     if text.contains('@') { URL_PASSWORD.replace_all(text, "://") } else { text.into() }
 }

@@ -23,7 +23,7 @@ pub async fn check(
     confinement: Confinement,
 ) -> Result<String, Failure> {
     sandbox.probe().await.map_err(Failure::crash)?;
-    let adapter = adapter(settings.kind);
+    let adapter = adapter(settings.kind)?;
     let user_home = sandbox.options().user_home.clone();
     let setup = Arc::new(Setup { settings: settings.clone(), variables: own_variables(), user_home });
     let beside_home = confinement.home.parent().unwrap_or(&confinement.home);

@@ -1,6 +1,7 @@
 //! How a model is asked for its handoff, and how that is found in its last words.
 
 use metacore_contracts::messages::{Handoff, MAX_HANDOFF_BYTES};
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use crate::Turn;
@@ -61,9 +62,12 @@ pub fn reader(turn: &Turn) -> Reader {
 
 /// The last JSON object in `message` that is a handoff. Prose is none, so that one sent by tool stands.
 fn find(message: &str) -> String {
+    last_object::<Handoff>(message).and_then(|handoff| serde_json::to_string(&handoff).ok()).unwrap_or_default()
+}
+
+/// The last JSON object in `message` that reads as a `T` with something in it.
+pub fn last_object<T: DeserializeOwned + Default + PartialEq>(message: &str) -> Option<T> {
     let message = metacore_contracts::text::tail(message, MAX_HANDOFF_BYTES);
-    let handoff_at = |(start, _)| serde_json::Deserializer::from_str(&message[start..]).into_iter().next()?.ok();
-    let mut found = message.rmatch_indices('{').take(MOST_STARTS).filter_map(handoff_at);
-    let handoff = found.find(|handoff: &Handoff| *handoff != Handoff::default());
-    handoff.and_then(|handoff| serde_json::to_string(&handoff).ok()).unwrap_or_default()
+    let object_at = |(start, _)| serde_json::Deserializer::from_str(&message[start..]).into_iter().next()?.ok();
+    message.rmatch_indices('{').take(MOST_STARTS).filter_map(object_at).find(|object| *object != T::default())
 }

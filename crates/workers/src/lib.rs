@@ -2,6 +2,7 @@
 //!
 //! Each kind of agent is one adapter, which says how to start its program and what its output means. One driver
 //! does the rest for all of them: the sandbox, the pipes, the bounds and the transcript.
+//! Agents on other machines are in [`remote`].
 
 mod agents;
 mod check;
@@ -10,6 +11,7 @@ mod handoff;
 mod local;
 mod login;
 mod output;
+pub mod remote;
 mod spending;
 mod stage;
 mod transcript;

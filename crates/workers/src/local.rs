@@ -21,12 +21,12 @@ pub const BUILT_IN: [&str; 3] = ["claude", "codex", "gemini-cli"];
 pub fn built_in(name: &str) -> Option<WorkerSettings> {
     let kinds = [WorkerKind::Claude, WorkerKind::Codex, WorkerKind::GeminiCli];
     let (_, kind) = BUILT_IN.into_iter().zip(kinds).find(|(known, _)| *known == name)?;
-    Some(WorkerSettings { kind, run: Vec::new(), env: Vec::new(), model: None })
+    Some(WorkerSettings { kind, run: Vec::new(), env: Vec::new(), model: None, remote: Default::default() })
 }
 
 /// The built-in workers whose program is on `path_var`, in order of preference.
 pub fn installed(path_var: &str) -> Vec<&'static str> {
-    let found = |name| find_program(adapter(built_in(name)?.kind).program()?, path_var);
+    let found = |name| find_program(adapter(built_in(name)?.kind).ok()?.program()?, path_var);
     BUILT_IN.into_iter().filter(|name| found(name).is_some()).collect()
 }
 
@@ -58,11 +58,11 @@ impl Local {
         let (link, signals) = Link::new();
         let transcript = turn.transcript.clone();
         let prepare = move || {
-            let adapter = adapter(self.setup.settings.kind);
+            let adapter = adapter(self.setup.settings.kind)?;
             let mut stage = Stage::new(self.setup, adapter.program(), turn.confinement.clone(), &turn.state_dir)?;
             stage.join_hub(&turn).and_then(|()| adapter.furnish(&mut stage)).map_err(unprepared)?;
             let dialect = adapter.prepare(&mut stage, &turn, resume.as_ref(), link).map_err(unprepared)?;
-            Ok((stage, dialect))
+            Ok::<_, Failure>((stage, dialect))
         };
         let (stage, dialect) = tokio::task::spawn_blocking(prepare).await.map_err(Failure::crash)??;
         let transcript = transcript.hiding(stage.secrets);

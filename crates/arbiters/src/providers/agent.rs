@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use metacore_contracts::{DispatchId, TaskId, Usage};
+use metacore_http::Patience;
 use metacore_sandbox::{Confinement, Env, Redactor, remove_untrusted};
 use metacore_workers::{Failure, HubLink, Progress, Transcript, Turn, TurnEnd, Worker};
 
 use super::{Provider, REPLY_TIMEOUT, Reply, Said};
 use crate::Unusable;
-use crate::http::Patience;
 use crate::question::Question;
 
 const BUDGET_USD: f64 = 5.0;

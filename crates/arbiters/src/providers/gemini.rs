@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{Api, MAX_OUTPUT_TOKENS, Reply, Said, answered_by, count, join_text};
+use crate::Unusable;
 use crate::question::Question;
-use crate::{Unusable, http};
 
 const FILTERED: [&str; 9] = [
     "SAFETY",
@@ -88,6 +88,6 @@ impl Api for Gemini {
 
     fn retry_delay(error: &Value) -> Option<Duration> {
         let delay = error["error"]["details"].as_array()?.iter().find_map(|detail| detail["retryDelay"].as_str())?;
-        http::seconds(delay.strip_suffix('s')?)
+        metacore_http::seconds(delay.strip_suffix('s')?)
     }
 }

@@ -1,5 +1,6 @@
 //! The one place where a task's fate is decided: a command goes in, and events or a refusal come out.
 
+mod away;
 mod landing;
 mod learn;
 mod merge;
@@ -119,11 +120,16 @@ impl<'a> Case<'a> {
             Report::WorkNotSaved { dispatch, cause, gone } => self.work_not_saved(dispatch, &cause, gone),
             Report::Offered(offer) => self.emit(Event::Offered { offer }),
             Report::Withdrawn => self.emit(Event::OfferWithdrawn),
+            // So does what it takes to stop a remote turn.
+            Report::Acknowledged(conversation) => self.acknowledged(conversation),
+            Report::Recalled => self.recalled(),
             _ if attempt.number != self.task.attempt || self.task.intent().is_some() => Err(Refusal::Superseded),
 
             Report::DependenciesEnded { tip, unmerged } => self.dependencies_ended(tip, &unmerged),
             Report::Started { base, revert } => self.started(base, revert),
             Report::WorkspaceLent { prompt_version } => self.workspace_lent(prompt_version),
+            Report::ReadyToSend { prompt_version, at_once } => self.send_away(prompt_version, at_once),
+            Report::CameBack { work, handoff, asks } => self.came_back(work, &handoff, asks),
             Report::Conversation(conversation) => {
                 let seat = self.pending()?.conversation_key();
                 self.emit(Event::ConversationBegan { seat, conversation })

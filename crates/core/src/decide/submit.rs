@@ -42,6 +42,7 @@ pub(super) fn submit(hub: &Hub, caller: Caller, submission: Submission, context:
         without_tests: request.require_tests == Some(false),
         changes_tests: request.changes_tests,
         after: request.after,
+        context: request.context,
         repo,
         lane,
         map,

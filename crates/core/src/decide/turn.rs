@@ -115,7 +115,7 @@ impl Case<'_> {
         if is_running { self.hold_if_overspent() } else { Ok(()) }
     }
 
-    fn hold_if_overspent(&mut self) -> Decided {
+    pub(super) fn hold_if_overspent(&mut self) -> Decided {
         let (limits, context) = (&self.rulebook.rules.limits, self.context);
         let own = self.task.counts.usage.since(&self.task.counts.forgiven);
         let daily = self.charged_today();

@@ -1,5 +1,6 @@
 //! One requested change, as the log has left it.
 
+mod away;
 mod spec;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,6 +13,7 @@ use metacore_contracts::{CommitId, DispatchId, TaskId, Timestamp, Usage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::away::Away;
 pub use self::spec::{Lane, OWN_BRANCHES, Reverted, Spec, own_branch, title};
 use crate::dispatch::{Dispatch, Stage, Step};
 use crate::learning::Label;
@@ -149,6 +151,8 @@ pub struct Task {
     pub snapshot: Option<Snapshot>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub unsaved: Option<Unsaved>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub away: Option<Away>,
     /// The work must move onto the target's tip before anything else is done with it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub behind: bool,

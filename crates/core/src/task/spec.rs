@@ -25,6 +25,8 @@ pub struct Spec {
     pub hitl: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub after: Vec<TaskId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub context: Option<String>,
     /// An operator waived `tests` and `test-integrity` up front.
     #[serde(default, skip_serializing_if = "is_default")]
     pub without_tests: bool,

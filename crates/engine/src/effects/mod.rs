@@ -2,6 +2,7 @@
 
 mod measure;
 mod pause;
+mod remote;
 mod review;
 mod turn;
 mod watch;
@@ -98,6 +99,7 @@ impl Errand {
         let done = match want {
             // These end in their own time: processes must be gone and work saved before anything else happens.
             // Each is boxed, so that an actor that only waits stays small.
+            Want::Turn if self.is_remote() => Box::pin(self.remote_turn(slot, stop)).await,
             Want::Turn => Box::pin(self.turn(slot, stop)).await,
             Want::SaveWork(dispatch) => Box::pin(self.save_work(dispatch)).await,
             Want::Offer => Box::pin(self.offer()).await,
@@ -105,6 +107,7 @@ impl Errand {
 
             Want::Dependencies => self.find_out(Box::pin(self.dependencies()), stop).await,
             Want::Start => self.find_out(Box::pin(self.start(slot)), stop).await,
+            Want::Recall => self.find_out(Box::pin(self.recall()), stop).await,
             Want::Carry => self.find_out(Box::pin(self.carry()), stop).await,
             Want::Watch => self.find_out(Box::pin(self.watch_outside_turn()), stop).await,
             Want::Land => self.find_out(Box::pin(self.land()), stop).await,

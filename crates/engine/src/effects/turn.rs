@@ -5,16 +5,14 @@ use std::time::Duration;
 
 use metacore_core::command::Report;
 use metacore_core::dispatch::Dispatch;
-use metacore_core::watchdog::{Alarm, MAX_RATE_LIMITED};
+use metacore_core::watchdog::Alarm;
 use metacore_core::{Digest, Hold, HoldKind, Refusal};
 use metacore_sandbox::Confinement;
-use metacore_workers::{
-    Conversation, Failure, HubLink, Line, LineKind, Nudged, Progress, Running, Transcript, Turn, TurnEnd,
-};
+use metacore_workers::{Conversation, HubLink, Line, LineKind, Nudged, Progress, Running, Transcript, Turn, TurnEnd};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::pause::Probe;
+use super::pause::Setbacks;
 use super::watch::Watch;
 use super::{Errand, Slot};
 use crate::{Error, Result};
@@ -75,24 +73,29 @@ impl Errand {
             }
         };
         let turn = self.describe_turn(dispatch, briefed)?;
-        turn.transcript.write(Line::now(
-            LineKind::Hub,
-            format!("dispatch {}: {} at {}", dispatch.id, dispatch.agent, dispatch.seat.key()),
-        ));
         let conversation = self.task.conversations.get(&dispatch.conversation_key()).cloned().map(Conversation);
+        let setbacks = Setbacks::new(&dispatch.worker, probe);
         let sitting =
-            Sitting { errand: self, dispatch, watch: Watch::new(self, dispatch.id), turn, conversation, probe };
+            Sitting { errand: self, dispatch, watch: Watch::new(self, dispatch.id), turn, conversation, setbacks };
         match sitting.run(worker, slot, stop).await? {
             Some(report) => self.report(report).await.map(drop),
             None => Ok(()),
         }
     }
 
+    pub(super) fn transcript(&self) -> Result<Transcript> {
+        let (path, site) = (self.engine.home.transcript(self.task.id), &self.engine.site);
+        Ok(Transcript::open(path, site.settings().limits.log_size.bytes(), site.redactor())?)
+    }
+
+    pub(super) fn begin_transcript(&self, dispatch: &Dispatch) -> Result<Transcript> {
+        let heading = format!("dispatch {}: {} at {}", dispatch.id, dispatch.agent, dispatch.seat.key());
+        self.transcript().inspect(|transcript| transcript.write(Line::now(LineKind::Hub, heading)))
+    }
+
     fn describe_turn(&self, dispatch: &Dispatch, Briefed { confinement, prompt, model }: Briefed) -> Result<Turn> {
         let (engine, site, task) = (&self.engine, &self.engine.site, &self.task);
         let (decisions, needs_decision) = dispatch.decisions(&self.rulebook)?;
-        std::fs::create_dir_all(engine.home.task(task.id))?;
-        let log_size = site.settings().limits.log_size.bytes();
         Ok(Turn {
             dispatch: dispatch.id,
             node: dispatch.seat.node().unwrap_or(&dispatch.agent).to_owned(),
@@ -111,7 +114,7 @@ impl Errand {
                 token: engine.secret.worker_token(dispatch.id),
                 program: site.program.clone(),
             },
-            transcript: Transcript::open(engine.home.transcript(task.id), log_size, site.redactor())?,
+            transcript: self.begin_transcript(dispatch)?,
         })
     }
 }
@@ -123,7 +126,7 @@ struct Sitting<'a> {
     turn: Turn,
     watch: Watch<'a>,
     conversation: Option<Conversation>,
-    probe: Probe,
+    setbacks: Setbacks<'a>,
 }
 
 impl Sitting<'_> {
@@ -135,7 +138,7 @@ impl Sitting<'_> {
         stop: &CancellationToken,
     ) -> Result<Option<Report>> {
         let (errand, name) = (self.errand, &self.dispatch.worker);
-        let (mut nudge, mut paused) = (None, Duration::ZERO);
+        let mut nudge = None;
         loop {
             let mut turn = self.turn.clone();
             if let Some(nudge) = nudge.take() {
@@ -155,8 +158,6 @@ impl Sitting<'_> {
                     halt
                 }
             };
-            let trouble =
-                |kind, cause: &str| Ok(Some(Report::Trouble(Hold::new(kind, errand.engine.site.redact(cause)))));
             match halt {
                 Halt::ToBeNudged(text) => {
                     nudge = Some(text);
@@ -164,31 +165,15 @@ impl Sitting<'_> {
                 }
                 Halt::Stopped(hold) => return Ok(Some(Report::Trouble(hold))),
                 Halt::Ended(TurnEnd::Done { handoff }) => {
-                    errand.engine.pauses.end(name, &mut self.probe);
+                    errand.engine.pauses.end(name, &mut self.setbacks.probe);
                     return Ok(Some(Report::TurnEnded { handoff: errand.engine.site.redact(&handoff) }));
                 }
-                Halt::Ended(TurnEnd::Failed(Failure::RateLimited { retry_after, message })) => {
-                    if paused > MAX_RATE_LIMITED {
-                        return trouble(
-                            HoldKind::WorkerError,
-                            &format!("`{name}` has been rate limited for a day: {message}"),
-                        );
+                Halt::Ended(TurnEnd::Failed(failure)) => {
+                    if let Some(hold) =
+                        errand.bear(failure, &mut self.setbacks, &self.turn.transcript, slot, stop).await?
+                    {
+                        return Ok(Some(Report::Trouble(hold)));
                     }
-                    let (began, until) = (Instant::now(), errand.engine.pauses.begin(name, retry_after));
-                    self.probe = None;
-                    self.note(format!("rate limited until {until}"));
-                    errand.report(Report::RateLimited { until }).await?;
-                    let Some(probe) = stop.run_until_cancelled(errand.take_slot(name, slot)).await else {
-                        return Ok(None);
-                    };
-                    (self.probe, paused) = (probe, paused + began.elapsed());
-                }
-                Halt::Ended(TurnEnd::Failed(Failure::OverBudget)) => {
-                    let limit = errand.rulebook.rules.limits.cost_usd;
-                    return trouble(HoldKind::Budget, &format!("Its agent reached `cost_usd`, which is {limit}"));
-                }
-                Halt::Ended(TurnEnd::Failed(Failure::Login { message } | Failure::Crash { message })) => {
-                    return trouble(HoldKind::WorkerError, &format!("The worker `{name}` failed: {message}"));
                 }
             }
         }
@@ -204,7 +189,7 @@ impl Sitting<'_> {
                 () = stop.cancelled() => return Ok(None),
                 () = self.watch.next_tick() => {
                     if began.elapsed() > PROBE_PATIENCE {
-                        errand.engine.pauses.end(&self.dispatch.worker, &mut self.probe);
+                        errand.engine.pauses.end(&self.dispatch.worker, &mut self.setbacks.probe);
                     }
                     match self.watch.tick(Some(running.vitals()))? {
                         Some(Alarm::Nudge(text)) => {
@@ -224,7 +209,7 @@ impl Sitting<'_> {
                         self.conversation = Some(conversation);
                     }
                     Progress::Spent(usage) => {
-                        errand.engine.pauses.end(&self.dispatch.worker, &mut self.probe);
+                        errand.engine.pauses.end(&self.dispatch.worker, &mut self.setbacks.probe);
                         self.spent(usage).await?;
                     }
                     Progress::Ended(end) => return Ok(Some(Halt::Ended(end))),

@@ -80,6 +80,11 @@ impl GitRepo {
         let store = self.store.clone();
         blocking(move || work(&store)).await
     }
+
+    async fn take_in(&self, task: &Task, work: Work) -> Result<Snapshot> {
+        let target = task.spec.lane.target.clone();
+        self.git(move |store| describe(store, store.import(work, &target)?)).await
+    }
 }
 
 fn read_rulebook(store: &Store, commit: CommitId, overrides: &Map<String, Value>) -> Result<Rulebook> {
@@ -190,8 +195,26 @@ impl Repo for GitRepo {
             (_, Some(diff)) => Work::Diff { base: task.base, text: diff.clone() },
             (None, None) => Work::Branch(task.spec.branch.clone()),
         };
-        let target = task.spec.lane.target.clone();
-        self.git(move |store| describe(store, store.import(work, &target)?)).await
+        self.take_in(task, work).await
+    }
+
+    async fn import_remote(&self, task: &Task, work: super::Work) -> Result<Snapshot> {
+        let work = match work {
+            super::Work::Commit(commit) => Work::Commit(commit),
+            super::Work::Diff { text, base } => match base.filter(|named| !task.base.is_named_by(named)) {
+                Some(commit) => Work::DiffOn { commit, text },
+                None => Work::Diff { base: task.base, text },
+            },
+        };
+        self.take_in(task, work).await
+    }
+
+    async fn patch(&self, work: Snapshot, max_bytes: usize) -> Result<Option<String>> {
+        self.git(move |store| store.patch(work.base, work.commit, max_bytes)).await
+    }
+
+    async fn origin(&self) -> Result<Option<String>> {
+        self.git(Store::origin).await
     }
 
     async fn carry(&self, work: Snapshot, onto: CommitId) -> Result<Carried> {

@@ -19,6 +19,7 @@ use metacore_core::{Mergeable, Rulebook, Task};
 pub use metacore_gates::Request;
 pub use metacore_git::{Advanced, Obstacles, Placed};
 use metacore_sandbox::{Confinement, Env, Redactor};
+pub use metacore_workers::remote::Work;
 use serde_json::{Map, Value};
 
 pub(crate) use git::GitRepo;
@@ -52,6 +53,18 @@ pub trait Repo: Send + Sync {
     }
 
     async fn import(&self, task: &Task, patch: &PatchReady) -> Result<Snapshot>;
+    /// The same for a remote worker's work.
+    async fn import_remote(&self, _task: &Task, _work: Work) -> Result<Snapshot> {
+        Err(crate::Error::invalid("this repo takes no work from a remote worker"))
+    }
+    /// `work` as a diff that rebuilds it, unless that is larger than `max_bytes`.
+    async fn patch(&self, _work: Snapshot, _max_bytes: usize) -> Result<Option<String>> {
+        Ok(None)
+    }
+    /// Where other machines find it, if its source is a path.
+    async fn origin(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
     async fn carry(&self, work: Snapshot, onto: CommitId) -> Result<Carried>;
     async fn revert(&self, commit: CommitId, onto: CommitId) -> Result<Carried>;
     /// False when `branch` is someone else's.

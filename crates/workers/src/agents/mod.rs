@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::driver::{Dialect, Link};
 use crate::stage::{Stage, text};
-use crate::{Conversation, Turn};
+use crate::{Conversation, Failure, Turn};
 
 /// The name under which agents know the hub's MCP server.
 const SERVER: &str = "metacore";
@@ -50,14 +50,19 @@ pub trait Adapter: Send + Sync {
     ) -> io::Result<Box<dyn Dialect>>;
 }
 
-pub fn adapter(kind: WorkerKind) -> &'static dyn Adapter {
-    match kind {
+pub fn adapter(kind: WorkerKind) -> Result<&'static dyn Adapter, Failure> {
+    Ok(match kind {
         WorkerKind::Command => &command::Command,
         WorkerKind::Claude => &claude::Claude,
         WorkerKind::Codex => &codex::Codex,
         WorkerKind::GeminiCli => &gemini::Gemini,
         WorkerKind::Acp => &acp::Acp,
-    }
+        WorkerKind::A2a | WorkerKind::Jules => {
+            return Err(Failure::crash(
+                "a remote worker only takes turns; name a local one as `worker` under [arbiter]",
+            ));
+        }
+    })
 }
 
 /// The shell command of a stop hook.

@@ -62,7 +62,7 @@ impl World {
             transcript: Transcript::open(hub.join("log"), LOG_SIZE, Redactor::default()).unwrap(),
         };
         let run = ["sh", "-c", script, "agent"].map(String::from).into();
-        let settings = WorkerSettings { kind, run, env: Vec::new(), model: None };
+        let settings = WorkerSettings { kind, run, env: Vec::new(), model: None, remote: Default::default() };
         Self { _scratch: scratch, root, variables: Env::new(), settings, turn }
     }
 

@@ -61,6 +61,7 @@ impl World {
                 }
             }
             Want::Withdraw => Report::Withdrawn,
+            Want::Recall => Report::Recalled,
             Want::Offer => Report::Offered(Offer { commit: task.head(), branch: Ok(task.spec.branch.clone()) }),
             Want::WatchCheckout if !self.checkout_is_dirty => Report::CheckoutClear,
             Want::WatchCheckout | Want::Turn | Want::Watch | Want::Review => return None,

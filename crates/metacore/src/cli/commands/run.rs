@@ -63,6 +63,7 @@ fn new_task(options: Run) -> Result<NewTask> {
         worker: options.worker,
         hitl: options.hitl.then_some(true),
         after: options.after.iter().map(|task| task_id(task)).collect::<Result<_>>()?,
+        context: None,
         require_tests: None,
         changes_tests: rebase(options.changes_tests),
         env: here::toolchain(),

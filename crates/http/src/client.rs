@@ -23,7 +23,7 @@ pub fn http_client() -> reqwest::ClientBuilder {
 
 /// What one request has used of its retries and its waiting.
 #[derive(Default)]
-pub(crate) struct Patience {
+pub struct Patience {
     retries: u32,
     waited: Duration,
 }
@@ -39,7 +39,7 @@ impl Patience {
 }
 
 /// The wait that a response's headers ask for.
-pub(crate) fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+pub fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
     let header = |name: &str| headers.get(name)?.to_str().ok();
     header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000).or_else(|| {
         let value = header(RETRY_AFTER.as_str())?;
@@ -47,7 +47,7 @@ pub(crate) fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Durati
     })
 }
 
-pub(crate) fn seconds(number: &str) -> Option<Duration> {
+pub fn seconds(number: &str) -> Option<Duration> {
     Duration::try_from_secs_f64(number.trim().parse().ok()?).ok()
 }
 
