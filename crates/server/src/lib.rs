@@ -1,5 +1,6 @@
 //! The HTTP interface. It translates requests into the engine's calls, and knows no rules.
 
+mod a2a;
 mod extract;
 mod openapi;
 mod routes;
@@ -35,6 +36,7 @@ pub fn router(engine: Engine) -> Router {
     routes
         .route("/openapi.json", described.clone())
         .route("/v1/openapi.json", described)
+        .merge(a2a::routes())
         .fallback(unknown)
         .method_not_allowed_fallback(async move || (StatusCode::METHOD_NOT_ALLOWED, unknown().await))
         .with_state(engine)

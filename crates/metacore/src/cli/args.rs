@@ -220,6 +220,9 @@ pub enum Command {
     },
     /// Serve the worker's and the orchestrator's tools over MCP on stdio; the daemon serves them at /mcp
     Mcp,
+    /// Look at an agent that speaks A2A; the daemon answers that protocol at /a2a
+    #[command(subcommand)]
+    A2a(A2a),
     /// Say whether the daemon runs, and where
     Status,
     /// Stop the daemon; running turns go on when it next starts
@@ -405,6 +408,15 @@ pub enum Token {
     },
     /// Revoke the token on stdin
     Revoke,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum A2a {
+    /// Print an agent's card as JSON, in the shape of version 1.0
+    Card {
+        /// The agent's address, or its card's
+        url: String,
+    },
 }
 
 #[derive(Debug, Subcommand)]

@@ -1,5 +1,6 @@
 //! One function for each command.
 
+mod a2a;
 mod audit;
 mod calibration;
 mod hub;
@@ -15,7 +16,7 @@ pub mod turns;
 use clap::CommandFactory;
 use metacore_engine::Result;
 
-use super::args::{Audit, Cli, Command, Dlq, Goodness, Map, Repo, Reroute, Token};
+use super::args::{A2a, Audit, Cli, Command, Dlq, Goodness, Map, Repo, Reroute, Token};
 use super::output::{self, Output};
 use super::{Exit, daemon, demo, mcp};
 
@@ -58,6 +59,7 @@ pub async fn run(command: Command, out: Output) -> Result<Exit> {
         Command::Prompt { command, place } => prompts::run(command, &place, out).await,
 
         Command::Mcp => mcp::serve_stdio().await.map(|()| Exit::Success),
+        Command::A2a(A2a::Card { url }) => a2a::card(&url, out).await,
         Command::Demo => demo::run(out).await,
         Command::Init { map, agent } => init::init(&map, &agent, out).await,
         Command::Repo(Repo::Add { name, source }) => init::add_repo(&name, &source, out),
