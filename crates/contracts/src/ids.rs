@@ -94,6 +94,25 @@ impl FromStr for DispatchId {
 }
 as_json_string!(DispatchId, "A dispatch id, such as t17.2");
 
+/// One daemon among several that share a store, written as twelve hex digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub [u8; 6]);
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl FromStr for NodeId {
+    type Err = BadId;
+
+    fn from_str(text: &str) -> Result<Self, BadId> {
+        hex::FromHex::from_hex(text).map(Self).map_err(|_| BadId::new(text, "a node's id"))
+    }
+}
+as_json_string!(NodeId, "The id of one of the hub's daemons");
+
 macro_rules! object_id {
     ($name:ident, $description:literal) => {
         #[doc = $description]

@@ -18,7 +18,7 @@ pub mod text;
 mod usage;
 
 pub use duration::{Span, Timestamp};
-pub use ids::{BadId, CommitId, DispatchId, TaskId, TreeId};
+pub use ids::{BadId, CommitId, DispatchId, NodeId, TaskId, TreeId};
 pub use path::{Change, ChangeKind, EntryKind, RepoPath};
 pub use scope::{BadGlob, Scope};
 pub use usage::Usage;

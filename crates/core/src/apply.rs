@@ -48,6 +48,7 @@ impl Task {
             offer: None,
             label: None,
             scored: false,
+            runs_on: None,
         };
         if spec.after.is_empty() {
             task.release();
@@ -110,7 +111,14 @@ impl Task {
                 self.with_dispatch(|dispatch| dispatch.stage = Stage::Landing);
             }
             Event::SnapshotTaken { snapshot } => self.take(*snapshot),
-            Event::WorkspaceReturned => self.unsaved = None,
+            Event::WorkspaceReturned | Event::WorkspaceLost => self.unsaved = None,
+            Event::Assigned { node } => self.runs_on = Some(*node),
+            Event::VisitForgiven => {
+                let seat = self.dispatch().map(|dispatch| dispatch.seat.key());
+                if let Some(visits) = seat.and_then(|seat| self.counts.visits.get_mut(&seat)) {
+                    *visits = visits.saturating_sub(1);
+                }
+            }
             Event::WorkspaceStuck => self.unsaved.iter_mut().for_each(|unsaved| unsaved.stuck = true),
             Event::Carried { base, found, conflicts } => {
                 (self.base, self.behind) = (*base, false);

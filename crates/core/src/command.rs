@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use metacore_contracts::evidence::GateResult;
 use metacore_contracts::messages::{Handoff, NewTask, Role, TestClaim, Verdict};
-use metacore_contracts::{CommitId, DispatchId, TaskId, Timestamp, Usage};
+use metacore_contracts::{CommitId, DispatchId, NodeId, TaskId, Timestamp, Usage};
 
 use crate::reroute::{Draft, Misfit};
 use crate::task::{Judgement, Lane, Offer, Reverted, Snapshot};
@@ -17,6 +17,8 @@ pub struct Context {
     pub reviewer: Reviewer,
     pub daily_cost_usd: f64,
     pub daily_tokens: u64,
+    /// The node that is deciding, where several may.
+    pub node: Option<NodeId>,
 }
 
 /// Where verdicts come from.
@@ -40,9 +42,25 @@ pub enum Command {
     /// Whether the target now contains these tasks, whose intent is logged.
     EndMerge {
         tasks: Vec<TaskId>,
+        /// The candidate that the intent names.
+        to: CommitId,
         moved: bool,
     },
     Operate(Caller, Operation),
+    /// Make a task the deciding node's.
+    Claim(TaskId),
+    Membership(Membership),
+}
+
+#[derive(Clone, Debug)]
+pub enum Membership {
+    Join {
+        node: NodeId,
+        host: String,
+        hub_id: String,
+    },
+    /// It is stopping, or has fallen silent.
+    Leave(NodeId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -270,10 +288,10 @@ impl Command {
     pub fn tasks(&self) -> Vec<TaskId> {
         match self {
             Self::Submit(_, submission) => submission.request.after.clone(),
-            Self::Send(_, task, _) | Self::Report(Attempt { task, .. }, _) => vec![*task],
+            Self::Send(_, task, _) | Self::Claim(task) | Self::Report(Attempt { task, .. }, _) => vec![*task],
             Self::BeginMerge(candidate) => candidate.commits.iter().map(|(attempt, _)| attempt.task).collect(),
             Self::EndMerge { tasks, .. } => tasks.clone(),
-            Self::Operate(..) => Vec::new(),
+            Self::Operate(..) | Self::Membership(_) => Vec::new(),
         }
     }
 }

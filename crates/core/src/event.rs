@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use metacore_contracts::evidence::GateResult;
 use metacore_contracts::messages::{Handoff, Role, TestClaim};
-use metacore_contracts::{CommitId, DispatchId, TaskId, Timestamp, Usage};
+use metacore_contracts::{CommitId, DispatchId, NodeId, TaskId, Timestamp, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::dispatch::{Dispatch, Ending};
@@ -101,6 +101,14 @@ pub enum Event {
     },
     WorkspaceReturned,
     WorkspaceStuck,
+    /// This node does the task's work from here on.
+    Assigned {
+        node: NodeId,
+    },
+    /// Its workspace is on a node that has gone.
+    WorkspaceLost,
+    /// The turn was lost through no fault of the task's.
+    VisitForgiven,
     /// The work now stands on `base`.
     Carried {
         base: CommitId,
@@ -214,6 +222,14 @@ pub enum HubEvent {
         results: Vec<GateResult>,
     },
     DailyAllowanceGranted,
+    NodeJoined {
+        node: NodeId,
+        host: String,
+        hub_id: String,
+    },
+    NodeLeft {
+        node: NodeId,
+    },
     PromptRecorded {
         text: Arc<str>,
     },

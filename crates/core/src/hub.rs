@@ -8,7 +8,8 @@ use metacore_contracts::{TaskId, Timestamp, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::learning::Learning;
-use crate::task::Lane;
+use crate::nodes::Nodes;
+use crate::task::{Lane, is_default};
 use crate::{Digest, Entry, EntryRef, Event, HubEvent, Record, Refusal, Rulebook, Task};
 
 /// The hub's state as the log has left it. It need hold only the tasks that a command names.
@@ -33,6 +34,8 @@ pub struct Board {
     pub tokens: BTreeMap<Digest, Role>,
     pub queue_paused: bool,
     pub spend: DailySpend,
+    #[serde(skip_serializing_if = "is_default")]
+    pub nodes: Nodes,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -99,6 +102,12 @@ impl Hub {
             HubEvent::RulebookPinned { rulebook } => _ = self.rulebooks.insert(rulebook.id.clone(), rulebook.clone()),
             HubEvent::TokenCreated { digest, role } => _ = Arc::make_mut(board).tokens.insert(digest.clone(), *role),
             HubEvent::TokenRevoked { digest } => _ = Arc::make_mut(board).tokens.remove(digest),
+            HubEvent::NodeJoined { node, host, hub_id } => {
+                let nodes = &mut Arc::make_mut(board).nodes;
+                nodes.live.insert(*node, host.clone());
+                nodes.hub_ids.insert(hub_id.clone());
+            }
+            HubEvent::NodeLeft { node } => _ = Arc::make_mut(board).nodes.live.remove(node),
             HubEvent::QueuePaused => Arc::make_mut(board).queue_paused = true,
             HubEvent::QueueResumed => Arc::make_mut(board).queue_paused = false,
             HubEvent::CandidatePassed { lane, .. } if board.targets.contains(lane) => {}

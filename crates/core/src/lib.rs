@@ -21,6 +21,7 @@ mod hub;
 pub mod judge;
 pub mod learning;
 pub mod map;
+pub mod nodes;
 pub mod plan;
 pub mod policy;
 pub mod prompt;

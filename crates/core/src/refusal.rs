@@ -64,6 +64,8 @@ pub enum Refusal {
     NotPending(DispatchId),
     #[error("task {task} is run by the worker `{worker}`, not by `external`")]
     NotExternal { task: TaskId, worker: String },
+    #[error("the workspace of task {task} is on {host}")]
+    Elsewhere { task: TaskId, host: String },
     #[error("this hub takes no verdicts from outside")]
     ArbiterNotExternal,
     #[error("the patch of task {0} has a verdict already")]
@@ -148,6 +150,7 @@ impl Refusal {
             BeingMerged(task) => format!("wait for the result; `metacore revert {task}` undoes a merge"),
             NotPending(dispatch) => format!("`metacore show {}` says where the task stands", dispatch.task),
             NotExternal { .. } => "submit it with `--worker external` to take its turns yourself".into(),
+            Elsewhere { .. } => "call the node there, whose disk holds it".into(),
             ArbiterNotExternal => "set `kind = \"external\"` under [arbiter] in the operator's config".into(),
             StaleCommit { .. } | CommitNeeded => {
                 "look at the current patch with `metacore diff`, and name its commit".into()

@@ -2,7 +2,7 @@
 
 use metacore_contracts::evidence::GateResult;
 use metacore_contracts::messages::Role;
-use metacore_contracts::{CommitId, DispatchId, TaskId, Timestamp, text};
+use metacore_contracts::{CommitId, DispatchId, NodeId, TaskId, Timestamp, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -54,6 +54,9 @@ pub struct TaskView {
     pub offered: Option<String>,
     /// Why no branch could be written for it.
     pub not_offered: Option<String>,
+    /// Among several daemons, the one that does its work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runs_on: Option<NodeId>,
     pub submitted: Timestamp,
     pub updated: Timestamp,
     /// The request. Lists leave it out.
@@ -111,6 +114,7 @@ impl Task {
             label: self.label.clone(),
             offered: offer.clone().and_then(Result::ok),
             not_offered: offer.and_then(Result::err),
+            runs_on: self.runs_on,
             submitted: self.submitted,
             updated: self.updated,
             prompt: None,

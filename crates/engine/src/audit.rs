@@ -70,7 +70,9 @@ impl Engine {
         lanes.extend(
             self.known_repos().into_iter().filter_map(|(_, source, target)| Some(Lane { source, target: target? })),
         );
-        let (hub, mut witnesses, mut unchecked) = (self.hub_id(), Witnesses::new(), Vec::new());
+        let (mut hubs, mut witnesses, mut unchecked) =
+            (self.supervisor.board().nodes.hub_ids.clone(), Witnesses::new(), Vec::new());
+        hubs.insert(self.hub_id());
         for Lane { source, target } in lanes {
             let commits = async { self.site.repo(&source).await?.trailers(&target).await }.await;
             let commits = commits.unwrap_or_else(|error| {
@@ -79,8 +81,9 @@ impl Engine {
             });
             for (commit, trailers) in commits {
                 let value = |name| trailers.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.as_str());
-                let named =
-                    value(AUDIT_TRAILER).filter(|_| value(HUB_TRAILER) == Some(&hub)).and_then(|v| v.split_once(':'));
+                let named = value(AUDIT_TRAILER)
+                    .filter(|_| value(HUB_TRAILER).is_some_and(|hub| hubs.contains(hub)))
+                    .and_then(|v| v.split_once(':'));
                 if let Some((Ok(seq), hash)) = named.map(|(seq, hash)| (seq.parse(), hash)) {
                     witnesses
                         .entry(seq)

@@ -9,7 +9,7 @@ use std::time::Duration;
 use metacore_arbiters::Arbiter;
 use metacore_contracts::Timestamp;
 use metacore_contracts::settings::Settings;
-use metacore_core::command::Command;
+use metacore_core::command::{Command, Context};
 use metacore_core::{Action, Caller, Task};
 use metacore_store::{Head, Store};
 use metacore_workers::Worker;
@@ -19,6 +19,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::effects::{Pauses, Pulses};
 use crate::ledger::{Job, Ledger, Outcome};
+use crate::nodes::Node;
 use crate::repo::Repo;
 use crate::site::Site;
 use crate::supervisor::Supervisor;
@@ -58,6 +59,8 @@ pub struct Parts {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) secret: Secret,
     pub(crate) site: Site,
+    /// None with a store of its own.
+    pub(crate) node: Option<Node>,
     pub(crate) supervisor: Supervisor,
     pub(crate) pulses: Pulses,
     pub(crate) pauses: Pauses,
@@ -73,6 +76,7 @@ pub struct Parts {
 
 enum ToWriter {
     Decide(Box<Job>, oneshot::Sender<Outcome>),
+    CatchUp(oneshot::Sender<Result<()>>),
     Stop(oneshot::Sender<()>),
 }
 
@@ -98,6 +102,7 @@ impl Engine {
         let (writer, jobs) = mpsc::unbounded_channel();
         let engine = Self(Arc::new(Parts {
             secret: Secret::read_or_create(&home)?,
+            node: store.shared().map(|_| Node::of(&home)).transpose()?,
             home,
             store,
             site,
@@ -113,9 +118,21 @@ impl Engine {
             writer,
         }));
         engine.publish(&ledger, &ledger.hub.tasks.values().cloned().collect::<Vec<_>>());
-        engine.spawn(engine.clone().notify(ledger.head.seq));
+        engine.spawn_duty("notify", Self::notify);
         engine.spawn(engine.clone().keep_checkpoints());
         host::thread("ledger", engine.clone().write(ledger, jobs))?;
+        if let Some(shared) = engine.store.shared() {
+            let (writer, head) = (engine.writer.clone(), engine.supervisor.head.subscribe());
+            shared.on_append(Box::new(move |length| {
+                if length > head.borrow().seq {
+                    _ = writer.send(ToWriter::CatchUp(oneshot::channel().0));
+                }
+            }));
+        }
+        if let Err(error) = engine.join().await {
+            engine.stop().await;
+            return Err(error);
+        }
         Ok(engine)
     }
 
@@ -125,6 +142,7 @@ impl Engine {
         self.shutdown.cancel();
         self.work.close();
         self.work.wait().await;
+        self.hand_over().await;
         let (done, stopped) = oneshot::channel();
         if self.writer.send(ToWriter::Stop(done)).is_ok() {
             _ = stopped.await;
@@ -171,25 +189,43 @@ impl Engine {
         outcome.await.map_err(|_| Error::stopping())?
     }
 
+    /// Returns once this node knows all that any node has acknowledged so far.
+    pub async fn catch_up(&self) -> Result<()> {
+        if self.node.is_none() {
+            return Ok(());
+        }
+        let (reply, done) = oneshot::channel();
+        self.writer.send(ToWriter::CatchUp(reply)).map_err(|_| Error::stopping())?;
+        done.await.map_err(|_| Error::stopping())?
+    }
+
     async fn write(self, mut ledger: Ledger, mut inbox: mpsc::UnboundedReceiver<ToWriter>) {
         // If this thread dies, a hub that cannot write must not look alive.
         let _stop_the_rest = self.shutdown.clone().drop_guard();
         let (mut stop, mut group) = (None, Vec::new());
         // Whatever arrived during the last commit shares the next one.
         while stop.is_none() && inbox.recv_many(&mut group, MAX_GROUP).await > 0 {
-            let (mut jobs, mut replies) = (Vec::new(), Vec::new());
+            let (mut jobs, mut replies, mut readers) = (Vec::new(), Vec::new(), Vec::new());
             for message in group.drain(..) {
                 match message {
                     ToWriter::Decide(job, reply) => {
                         jobs.push(*job);
                         replies.push(reply);
                     }
+                    ToWriter::CatchUp(reader) => readers.push(reader),
                     ToWriter::Stop(done) => stop = Some(done),
                 }
             }
-            let committed = ledger.commit(&jobs, &self.site.context(crate::now()));
-            self.publish(&ledger, &committed.changed);
-            for (reply, outcome) in replies.into_iter().zip(committed.outcomes) {
+            let context = Context { node: self.node.as_ref().map(|node| node.id), ..self.site.context(crate::now()) };
+            let mut changed = Vec::new();
+            let committed = ledger.commit(&jobs, &context, &mut changed);
+            self.publish(&ledger, &changed);
+            for reader in readers {
+                _ = reader.send(committed.as_ref().map(drop).map_err(Error::clone));
+            }
+            for (reply, outcome) in
+                replies.into_iter().zip(committed.unwrap_or_else(|error| vec![Err(error); jobs.len()]))
+            {
                 _ = reply.send(outcome);
             }
         }

@@ -92,7 +92,12 @@ impl From<metacore_gates::Error> for Error {
 
 impl From<metacore_store::Error> for Error {
     fn from(error: metacore_store::Error) -> Self {
-        Self::unavailable(error).hint("nothing was changed; check the disk that holds the hub's home")
+        let hint = match error {
+            metacore_store::Error::Unsure(_) => "it may have been stored; send it again with the same Idempotency-Key",
+            metacore_store::Error::Postgres(_) | metacore_store::Error::Silent => "check the database, and try again",
+            _ => "nothing was changed; check the disk that holds the hub's home",
+        };
+        Self::unavailable(error).hint(hint)
     }
 }
 

@@ -1,12 +1,13 @@
 //! The one writer: decide, append with group commit, apply. Nothing leaves here before it is durable.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use metacore_contracts::TaskId;
 use metacore_core::command::{Command, Context};
-use metacore_core::{Digest, Entry, EntryRef, Fault, Hub, HubEvent, Record, Task};
-use metacore_store::{Batch, Head, KeyUse, Store, TaskRow};
+use metacore_core::learning::Learning;
+use metacore_core::{Board, Digest, Entry, EntryRef, Fault, Hub, HubEvent, Record, Task};
+use metacore_store::{Batch, Changes, Head, KeyUse, Store, TaskRow};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -20,7 +21,7 @@ const PROMPT: &str = "prompt";
 /// How many tasks that need nothing are kept in memory, in case the next command names them.
 const SPARE_TASKS: usize = 2048;
 /// How often a group is decided again after another writer got in first.
-const MAX_RACES: usize = 8;
+const MAX_RACES: usize = 1000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Job {
@@ -48,16 +49,37 @@ impl IdempotencyKey {
 /// The task that a command was about, as the command left it.
 pub(crate) type Outcome = Result<Option<Arc<Task>>>;
 
-pub(crate) struct Committed {
-    pub outcomes: Vec<Outcome>,
-    pub changed: Vec<Arc<Task>>,
+/// What a group changed of the hub, as it was, for when the group cannot be stored.
+struct Before {
+    /// None for a task that the group created.
+    tasks: BTreeMap<TaskId, Option<Arc<Task>>>,
+    new_rulebooks: Vec<Digest>,
+    last_task: u32,
+    board: Arc<Board>,
+    learning: Arc<Learning>,
+}
+
+impl Before {
+    fn of(hub: &Hub) -> Self {
+        let (board, learning) = (hub.board.clone(), hub.learning.clone());
+        Self { tasks: BTreeMap::new(), new_rulebooks: Vec::new(), last_task: hub.last_task, board, learning }
+    }
+
+    fn restore(self, hub: &mut Hub) {
+        for (id, task) in self.tasks {
+            hub.tasks.remove(&id);
+            hub.tasks.extend(task.map(|task| (id, task)));
+        }
+        hub.rulebooks.retain(|id, _| !self.new_rulebooks.contains(id));
+        (hub.last_task, hub.board, hub.learning) = (self.last_task, self.board, self.learning);
+    }
 }
 
 pub(crate) struct Ledger {
     store: Arc<dyn Store>,
     pub hub: Hub,
     pub head: Head,
-    /// A write failed, so `hub` holds what the store does not.
+    /// A write failed, and may have been stored all the same.
     stale: bool,
     sweep_above: usize,
 }
@@ -91,10 +113,32 @@ pub(crate) fn load_task(store: &dyn Store, id: TaskId) -> Result<Option<Arc<Task
     store.task(id.0)?.map(|row| decode(format_args!("task {id}"), &row.json)).transpose()
 }
 
+/// Another node pinned the task to new rules between this one's last look at the log and its reading of the task.
+pub(crate) fn newer_than_known(id: TaskId) -> Error {
+    Error::unavailable(format!("the rules of task {id} have not reached this node yet")).hint("try again")
+}
+
 /// One task that cannot be read is set aside, so that the others go on.
 pub(crate) fn readable(rows: Vec<(u32, String)>) -> impl Iterator<Item = Arc<Task>> {
     let read = |(id, json): (u32, String)| decode(format_args!("task {}", TaskId(id)), &json);
     rows.into_iter().map(read).filter_map(|task| task.inspect_err(|error| tracing::error!("{error}")).ok())
+}
+
+fn take_record(hub: &mut Hub, kind: &str, key: String, json: &str) -> Result<()> {
+    match kind {
+        RULEBOOK => {
+            let rulebook: Arc<metacore_core::Rulebook> = decode(format_args!("rulebook {key}"), json)?;
+            hub.rulebooks.insert(rulebook.id.clone(), rulebook);
+        }
+        BOARD => hub.board = decode("the hub's own state", json)?,
+        LESSONS => _ = Arc::make_mut(&mut hub.learning).repos.insert(key, decode("what the hub has learnt", json)?),
+        PROMPT => {
+            let text: Arc<str> = decode(format_args!("prompt {key}"), json)?;
+            Arc::make_mut(&mut hub.learning).prompts.insert(Digest::of(&*text), text);
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 impl Ledger {
@@ -103,84 +147,80 @@ impl Ledger {
         let head = store.head()?;
         let mut hub = Hub { last_task: store.last_task()?, ..Hub::default() };
         hub.tasks.extend(readable(store.active_tasks()?).map(|task| (task.id, task)));
-        for (id, json) in store.records(RULEBOOK)? {
-            let rulebook: Arc<metacore_core::Rulebook> = decode(format_args!("rulebook {id}"), &json)?;
-            hub.rulebooks.insert(rulebook.id.clone(), rulebook);
-        }
-        if let Some((_, json)) = store.records(BOARD)?.first() {
-            hub.board = decode("the hub's own state", json)?;
-        }
-        let learning = Arc::make_mut(&mut hub.learning);
-        for (source, json) in store.records(LESSONS)? {
-            learning.repos.insert(source, decode("what the hub has learnt", &json)?);
-        }
-        for (version, json) in store.records(PROMPT)? {
-            let text: Arc<str> = decode(format_args!("prompt {version}"), &json)?;
-            learning.prompts.insert(Digest::of(&*text), text);
+        for kind in [RULEBOOK, BOARD, LESSONS, PROMPT] {
+            store.records(kind)?.into_iter().try_for_each(|(key, json)| take_record(&mut hub, kind, key, &json))?;
         }
         Ok(Self { sweep_above: hub.tasks.len() + SPARE_TASKS, store, hub, head, stale: false })
     }
 
-    /// Decides `jobs` in order, and stores what they led to in one transaction.
-    pub fn commit(&mut self, jobs: &[Job], context: &Context) -> Committed {
-        let mut changed = Vec::new();
-        let mut failure = Error::unavailable("other writers kept getting in first");
+    /// Decides `jobs` in order, and stores what they led to in one transaction. Whatever the result, `hub` is then a
+    /// state that the store has held, and `changed` has the tasks that differ from before.
+    pub fn commit(&mut self, jobs: &[Job], context: &Context, changed: &mut Vec<Arc<Task>>) -> Result<Vec<Outcome>> {
         for _ in 0..MAX_RACES {
-            if self.stale {
-                match Self::load(self.store.clone()) {
-                    Ok(fresh) => *self = fresh,
-                    Err(error) => return Committed { outcomes: vec![Err(error); jobs.len()], changed },
-                }
-                changed = self.hub.tasks.values().cloned().collect();
-            }
-            let (batch, mut committed) = self.decide_all(jobs, context);
-            match if batch.rows.is_empty() && batch.keys.is_empty() { Ok(()) } else { self.store.append(&batch) } {
-                Ok(()) => {
-                    self.sweep();
-                    committed.changed.splice(..0, changed);
-                    return committed;
-                }
-                Err(metacore_store::Error::HeadMoved(_)) => self.stale = true,
-                Err(error) => {
-                    (self.stale, failure) = (true, error.into());
-                    break;
-                }
+            self.catch_up(changed)?;
+            let (mut batch, mut before) =
+                (Batch { expected: self.head.clone(), ..Batch::default() }, Before::of(&self.hub));
+            let outcomes = jobs.iter().map(|job| self.decide_one(job, context, &mut batch, &mut before)).collect();
+            let touched = self.complete(&mut batch, &before);
+            let Err(error) =
+                (if batch.rows.is_empty() && batch.keys.is_empty() { Ok(()) } else { self.store.append(&batch) })
+            else {
+                changed.extend(touched);
+                self.sweep();
+                return Ok(outcomes);
+            };
+            before.restore(&mut self.hub);
+            (self.head, self.stale) = (batch.expected, true);
+            if !matches!(error, metacore_store::Error::HeadMoved(_)) {
+                return Err(error.into());
             }
         }
-        Committed { outcomes: vec![Err(failure); jobs.len()], changed }
+        Err(Error::unavailable("other writers kept getting in first"))
     }
 
-    /// Whether `hub` is what the store holds.
-    pub fn is_current(&self) -> bool {
-        !self.stale
+    /// Takes in what others have written. A refusal appends nothing, so only this keeps it from resting on old news.
+    fn catch_up(&mut self, changed: &mut Vec<Arc<Task>>) -> Result<()> {
+        let changes = match self.store.shared() {
+            Some(shared) => shared.changes(&self.head)?,
+            None if self.stale => None,
+            None => return Ok(()),
+        };
+        let Some(Changes { head, tasks, records }) = changes else {
+            *self = Self::load(self.store.clone())?;
+            changed.extend(self.hub.tasks.values().cloned());
+            return Ok(());
+        };
+        records.into_iter().try_for_each(|(kind, key, json)| take_record(&mut self.hub, &kind, key, &json))?;
+        for (id, _) in &tasks {
+            // If the new state cannot be read, the old one must not be decided on.
+            self.hub.tasks.remove(&TaskId(*id));
+            self.hub.last_task = self.hub.last_task.max(*id);
+        }
+        for task in readable(tasks) {
+            self.hub.tasks.insert(task.id, task.clone());
+            changed.push(task);
+        }
+        self.head = head;
+        Ok(())
     }
 
-    fn decide_all(&mut self, jobs: &[Job], context: &Context) -> (Batch, Committed) {
-        let mut batch = Batch { expected: self.head.clone(), ..Batch::default() };
-        let (board, learning, mut touched) = (self.hub.board.clone(), self.hub.learning.clone(), BTreeSet::new());
-        let outcomes = jobs.iter().map(|job| self.decide_one(job, context, &mut batch, &mut touched)).collect();
-
-        let changed: Vec<Arc<Task>> = touched.iter().map(|id| self.hub.tasks[id].clone()).collect();
-        batch.tasks.extend(changed.iter().map(|task| task_row(task)));
-        if !Arc::ptr_eq(&board, &self.hub.board) {
+    /// Adds the state that the batch's entries led to, and returns its tasks.
+    fn complete(&self, batch: &mut Batch, before: &Before) -> Vec<Arc<Task>> {
+        let touched: Vec<Arc<Task>> = before.tasks.keys().map(|id| self.hub.tasks[id].clone()).collect();
+        batch.tasks.extend(touched.iter().map(|task| task_row(task)));
+        if !Arc::ptr_eq(&before.board, &self.hub.board) {
             batch.records.push(record(BOARD, "", &self.hub.board));
         }
         let is_new = |(source, now): &(&String, &Arc<_>)| {
-            learning.repos.get(*source).is_none_or(|before| !Arc::ptr_eq(before, now))
+            before.learning.repos.get(*source).is_none_or(|earlier| !Arc::ptr_eq(earlier, now))
         };
         batch.records.extend(
             self.hub.learning.repos.iter().filter(is_new).map(|(source, lessons)| record(LESSONS, source, lessons)),
         );
-        (batch, Committed { outcomes, changed })
+        touched
     }
 
-    fn decide_one(
-        &mut self,
-        job: &Job,
-        context: &Context,
-        batch: &mut Batch,
-        touched: &mut BTreeSet<TaskId>,
-    ) -> Outcome {
+    fn decide_one(&mut self, job: &Job, context: &Context, batch: &mut Batch, before: &mut Before) -> Outcome {
         if let Some(key) = &job.key {
             let in_batch = batch.keys.iter().find(|(name, _)| *name == key.key).map(|(_, used)| used.clone());
             if let Some(earlier) = in_batch.map_or_else(|| self.store.key(&key.key), |used| Ok(Some(used)))? {
@@ -196,9 +236,15 @@ impl Ledger {
         }
         let mut subject = named.first().copied();
         for entry in metacore_core::decide(&self.hub, job.command.clone(), context)? {
-            if let Record::Task { task, .. } = &entry.record {
-                touched.insert(*task);
-                subject = Some(*task);
+            match &entry.record {
+                Record::Task { task, .. } => {
+                    before.tasks.entry(*task).or_insert_with(|| self.hub.tasks.get(task).cloned());
+                    subject = Some(*task);
+                }
+                Record::Hub { event: HubEvent::RulebookPinned { rulebook } } => {
+                    before.new_rulebooks.push(rulebook.id.clone())
+                }
+                Record::Hub { .. } => {}
             }
             self.append(&entry, batch);
         }
@@ -224,8 +270,13 @@ impl Ledger {
     }
 
     fn fetch(&mut self, id: TaskId) -> Outcome {
-        if !self.hub.tasks.contains_key(&id) {
-            self.hub.tasks.extend(load_task(&*self.store, id)?.map(|task| (id, task)));
+        if !self.hub.tasks.contains_key(&id)
+            && let Some(task) = load_task(&*self.store, id)?
+        {
+            if !self.hub.rulebooks.contains_key(&task.rulebook) {
+                return Err(newer_than_known(id));
+            }
+            self.hub.tasks.insert(id, task);
         }
         Ok(self.hub.tasks.get(&id).cloned())
     }

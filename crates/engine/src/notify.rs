@@ -23,17 +23,18 @@ fn is_on(settings: &NotifySettings) -> bool {
 }
 
 impl Engine {
-    /// `head` is where the log ended when the engine started.
-    pub(crate) async fn notify(self, head: u64) {
-        if let Some(Err(error)) = self.shutdown.run_until_cancelled(self.follow_and_notify(head)).await {
-            tracing::error!("notifications have stopped until the next start: {error}");
+    pub(crate) async fn notify(self) {
+        while let Some(Err(error)) = self.shutdown.run_until_cancelled(self.follow_and_notify()).await {
+            tracing::error!("notifications wait for the store: {error}");
+            _ = self.sleep(BACKOFF[4]).await;
         }
     }
 
-    async fn follow_and_notify(&self, head: u64) -> Result<()> {
+    async fn follow_and_notify(&self) -> Result<()> {
+        let head = self.supervisor.head.borrow().seq;
         let stored = self.store.records(CURSOR)?.first().map(|(_, json)| decode::<Option<u64>>(CURSOR, json));
         let mut saved = stored.transpose()?.flatten();
-        let mut cursor = saved.unwrap_or(head).min(head);
+        let mut cursor = saved.unwrap_or(self.first_head.seq).min(head);
         let (mut heads, mut switched_on) = (self.supervisor.head.subscribe(), self.site.reloaded.subscribe());
         loop {
             let settings = self.site.settings().notify.clone();

@@ -25,6 +25,9 @@ const NOTE_INTERVAL: Duration = Duration::from_millis(400);
 
 impl Engine {
     fn note(&self, task: &Task) -> Option<String> {
+        if self.node.is_some() && self.require_reachable(&task.spec.lane.source).is_err() {
+            return Some("every node to be on one machine, since its repo is a path".into());
+        }
         let is_paused =
             task.queued().is_some_and(|queued| queued.intent.is_none()) && self.supervisor.board.borrow().queue_paused;
         if is_paused { Some("the merge queue, which is paused".into()) } else { self.supervisor.note(task.id) }
@@ -125,8 +128,8 @@ impl Engine {
         let none = || {
             Error::new(Fault::Conflict, format!("task {id} has no snapshot yet")).hint("one is taken when a turn ends")
         };
-        let work = task.snapshot.ok_or_else(none)?;
-        let (diff, _) = self.site.repo(&task.spec.lane.source).await?.diff(work, MAX_DIFF_BYTES).await?;
+        let repo = self.repo_of(&task).await?;
+        let (diff, _) = repo.diff(self.work_of(&*repo, &task).await?.ok_or_else(none)?, MAX_DIFF_BYTES).await?;
         let too_large = || Error::new(Fault::TooLarge, format!("the diff is larger than {} MiB", MAX_DIFF_BYTES >> 20));
         if diff.len() < MAX_DIFF_BYTES { Ok(diff) } else { Err(too_large().hint("look at the task's branch with git")) }
     }
@@ -134,20 +137,26 @@ impl Engine {
     /// An arbiter may not read transcripts: the author's story must not sway it.
     pub async fn logs(&self, caller: Caller, id: TaskId, query: LogQuery) -> Result<LogPage> {
         let settled = self.task_for(caller, Action::Drive, id)?.is_settled();
-        let (transcript, gates) = (self.home.transcript(id), self.home.gate_log(id));
-        let read = move || {
-            if query.gates {
-                read_text(&gates, query.cursor)
-            } else {
-                metacore_workers::read_transcript(&transcript, query.cursor)
-            }
-        };
-        let (lines, cursor) = blocking(move || match read() {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok((Vec::new(), query.cursor)),
-            read => read,
+        let engine = self.clone();
+        let (lines, cursor) = blocking(move || match engine.store.shared() {
+            Some(store) => engine.shipped_output(store, id, query),
+            None => engine.read_output(id, query),
         })
         .await?;
         Ok(LogPage { lines, cursor, settled })
+    }
+
+    /// A page of what this node's disk has.
+    pub(crate) fn read_output(&self, id: TaskId, query: LogQuery) -> Result<(Vec<Line>, u64)> {
+        let read = if query.gates {
+            read_text(&self.home.gate_log(id), query.cursor)
+        } else {
+            metacore_workers::read_transcript(&self.home.transcript(id), query.cursor)
+        };
+        match read {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok((Vec::new(), query.cursor)),
+            read => Ok(read?),
+        }
     }
 
     pub fn queue(&self, caller: Caller) -> Result<QueueView> {
@@ -201,6 +210,8 @@ impl Engine {
             queue_paused: board.queue_paused,
             today_cost_usd: today.cost_usd,
             today_tokens: today.tokens(),
+            node: self.node.as_ref().map(|node| node.id),
+            nodes: board.nodes.live.clone(),
         })
     }
 }

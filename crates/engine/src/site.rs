@@ -107,7 +107,7 @@ impl Site {
             records: home.processes(),
         });
         Ok(Self {
-            toolchains: Toolchains::new(home.clone()),
+            toolchains: Toolchains::new(home.clone(), options.store.shared().is_some()),
             agent_slots: Semaphore::new(settings.limits.agents).into(),
             gate_slots: Semaphore::new(settings.limits.gates).into(),
             sandbox: sandbox.into(),
@@ -192,6 +192,7 @@ impl Site {
             reviewer,
             daily_cost_usd: settings.limits.daily_cost_usd,
             daily_tokens: settings.limits.daily_tokens,
+            node: None,
         }
     }
 

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use metacore_contracts::TaskId;
 use metacore_core::learning::Learning;
+use metacore_core::nodes::Nodes;
 use metacore_core::task::Lane;
 use metacore_core::{Board, Digest, Refusal, Rulebook, Task};
 use metacore_store::Head;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
-use crate::ledger::{Ledger, load_task};
+use crate::ledger::{Ledger, load_task, newer_than_known};
 use crate::{Engine, Error, Result};
 
 /// One lane's queued tasks, by the log entry that approved each.
@@ -27,6 +28,8 @@ pub(crate) struct Supervisor {
     notes: Mutex<HashMap<TaskId, Arc<str>>>,
     learning: RwLock<Arc<Learning>>,
     pub board: watch::Sender<Arc<Board>>,
+    /// The board's, apart, so that those who wait on them do not wake for each cent spent.
+    pub nodes: watch::Sender<Arc<Nodes>>,
     pub head: watch::Sender<Head>,
 }
 
@@ -52,6 +55,14 @@ impl Supervisor {
 
     pub fn rulebook(&self, task: &Task) -> Arc<Rulebook> {
         self.rulebooks.read()[&task.rulebook].clone()
+    }
+
+    /// In the order of their ids.
+    pub fn active(&self) -> Vec<Arc<Task>> {
+        let mut tasks: Vec<_> = self.tasks.lock().values().map(|followed| followed.task.borrow().clone()).collect();
+        tasks.retain(|task| task.is_active());
+        tasks.sort_by_key(|task| task.id);
+        tasks
     }
 
     pub fn queues(&self) -> Vec<(Lane, Queue)> {
@@ -132,8 +143,13 @@ impl Engine {
     /// A task as it is stored now.
     pub fn task(&self, id: TaskId) -> Result<Arc<Task>> {
         let followed = self.supervisor.tasks.lock().get(&id).map(|followed| followed.task.borrow().clone());
-        let task = followed.map_or_else(|| load_task(&*self.store, id), |task| Ok(Some(task)))?;
-        Ok(task.ok_or(Refusal::UnknownTask(id))?)
+        followed.map_or_else(|| self.stored_task(id), Ok)
+    }
+
+    fn stored_task(&self, id: TaskId) -> Result<Arc<Task>> {
+        let task = load_task(&*self.store, id)?.ok_or(Refusal::UnknownTask(id))?;
+        let is_known = self.node.is_none() || self.supervisor.rulebooks.read().contains_key(&task.rulebook);
+        if is_known { Ok(task) } else { Err(newer_than_known(id)) }
     }
 
     pub(crate) fn follow(&self, id: TaskId) -> Result<Following> {
@@ -142,7 +158,7 @@ impl Engine {
         let receiver = match tasks.get(&id) {
             Some(followed) => followed.task.subscribe(),
             None => {
-                let (task, receiver) = watch::channel(load_task(&*self.store, id)?.ok_or(Refusal::UnknownTask(id))?);
+                let (task, receiver) = watch::channel(self.stored_task(id)?);
                 tasks.insert(id, Followed { task, has_actor: false });
                 receiver
             }
@@ -153,17 +169,17 @@ impl Engine {
     /// Makes a commit known, and starts an actor or a lane for each task that now needs one.
     pub(crate) fn publish(&self, ledger: &Ledger, changed: &[Arc<Task>]) {
         let supervisor = &self.supervisor;
-        if ledger.is_current() {
-            if supervisor.rulebooks.read().len() != ledger.hub.rulebooks.len() {
-                *supervisor.rulebooks.write() = ledger.hub.rulebooks.clone();
-            }
-            *supervisor.learning.write() = ledger.hub.learning.clone();
-            let board = &ledger.hub.board;
-            supervisor.board.send_if_modified(|known| !Arc::ptr_eq(&std::mem::replace(known, board.clone()), board));
-            supervisor
-                .head
-                .send_if_modified(|known| std::mem::replace(known, ledger.head.clone()).seq != ledger.head.seq);
+        if supervisor.rulebooks.read().len() != ledger.hub.rulebooks.len() {
+            *supervisor.rulebooks.write() = ledger.hub.rulebooks.clone();
         }
+        *supervisor.learning.write() = ledger.hub.learning.clone();
+        let board = &ledger.hub.board;
+        if supervisor.board.send_if_modified(|known| !Arc::ptr_eq(&std::mem::replace(known, board.clone()), board)) {
+            supervisor
+                .nodes
+                .send_if_modified(|known| *std::mem::replace(known, board.nodes.clone().into()) != board.nodes);
+        }
+        supervisor.head.send_if_modified(|known| std::mem::replace(known, ledger.head.clone()).seq != ledger.head.seq);
 
         let (mut tasks, mut queues) = (supervisor.tasks.lock(), supervisor.queues.lock());
         let mut moves = BTreeMap::<&Lane, Vec<(Option<u64>, &Arc<Task>)>>::new();
@@ -173,7 +189,11 @@ impl Engine {
             }
             let fresh = || Followed { task: watch::Sender::new(task.clone()), has_actor: false };
             let followed = tasks.entry(task.id).or_insert_with(fresh);
-            let was_at = followed.task.send_replace(task.clone()).queued().map(|queued| queued.approval.seq);
+            let was = followed.task.send_replace(task.clone());
+            let was_at = was.queued().map(|queued| queued.approval.seq);
+            if was.state() != task.state() {
+                tracing::debug!(task = %task.id, from = %was.state(), to = %task.state(), "a task changed state");
+            }
             if was_at.is_some() || task.queued().is_some() {
                 moves.entry(&task.spec.lane).or_default().push((was_at, task));
             }
@@ -187,7 +207,7 @@ impl Engine {
         for (lane, moves) in moves {
             let queue = queues.entry(lane.clone()).or_insert_with(|| {
                 let (queue, receiver) = watch::channel(Queue::new());
-                self.spawn(crate::lane::run(self.clone(), lane.clone(), receiver));
+                self.spawn(self.clone().run_lane(lane.clone(), receiver));
                 queue
             });
             queue.send_modify(|queue| {

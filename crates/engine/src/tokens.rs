@@ -29,7 +29,7 @@ pub fn dispatch_of(token: &str) -> Option<DispatchId> {
     token.strip_prefix(PREFIX)?.split_once('_')?.0.parse().ok()
 }
 
-fn random_hex() -> Result<String> {
+pub(crate) fn random_hex() -> Result<String> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).map_err(Error::unavailable)?;
     Ok(hex::encode(bytes))

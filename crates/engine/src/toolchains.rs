@@ -18,20 +18,21 @@ const PROJECT_VARIABLES: [&str; 4] = ["VIRTUAL_ENV", "PYTHONPATH", "NODE_PATH", 
 
 pub(crate) struct Toolchains {
     home: Home,
+    is_shared: bool,
     /// For tasks that came from no shell.
     neutral: Arc<Env>,
     cache: Mutex<HashMap<Digest, Arc<Env>>>,
 }
 
 impl Toolchains {
-    pub fn new(home: Home) -> Self {
+    pub fn new(home: Home, is_shared: bool) -> Self {
         let mut neutral = toolchain_env(crate::site::environment());
         // The daemon was started from some project's shell, which must not leak into other projects.
         if let (Some(venv), Some(path)) = (neutral.get("VIRTUAL_ENV").cloned(), neutral.get_mut("PATH")) {
             *path = path.split(':').filter(|entry| !Path::new(entry).starts_with(&venv)).collect::<Vec<_>>().join(":");
         }
         neutral.retain(|name, _| !PROJECT_VARIABLES.contains(&name.as_str()));
-        Self { home, neutral: neutral.into(), cache: Mutex::default() }
+        Self { home, is_shared, neutral: neutral.into(), cache: Mutex::default() }
     }
 
     /// Keeps those of `variables` that are on the allow-list.
@@ -55,6 +56,10 @@ impl Toolchains {
         }
         let path = self.home.toolchain(digest);
         let read = std::fs::read(&path).and_then(|json| Ok(serde_json::from_slice::<Arc<Env>>(&json)?));
+        // A shell's paths mean nothing on another node, so there a task has that node's own.
+        if self.is_shared && read.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound) {
+            return Ok(self.neutral.clone());
+        }
         let env = read.map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))?;
         if cache.len() == MAX_CACHED {
             cache.clear();

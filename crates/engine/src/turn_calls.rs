@@ -42,6 +42,9 @@ impl Engine {
     }
 
     async fn payload(&self, task: &Arc<Task>) -> Result<Option<Payload>> {
+        if task.pending().is_some() && self.claim(task).await?.runs_on != task.runs_on {
+            return Err(Refusal::Superseded.into());
+        }
         let Some(dispatch) = task.pending() else { return Ok(None) };
         let (errand, limits) = (self.errand(task.clone()), self.site.settings().limits.clone());
         if task.unsaved.is_none() && errand.repo().await?.lent().len() >= limits.agents + limits.checkouts {
@@ -74,6 +77,12 @@ impl Engine {
     pub async fn gate(&self, caller: Caller, id: DispatchId, mode: GateMode) -> Result<GateReply> {
         let task = self.task_for(caller, Action::TakeTurn, id.task)?;
         let dispatch = task.pending().filter(|pending| pending.id == id).ok_or(Refusal::NotPending(id))?;
+        if let Some(holder) = self.elsewhere(&task).filter(|_| task.unsaved.is_some() && mode != GateMode::Reroute) {
+            let host = self.supervisor.nodes.borrow().live.get(&holder).cloned();
+            return Err(
+                Refusal::Elsewhere { task: task.id, host: host.unwrap_or_else(|| format!("node {holder}")) }.into()
+            );
+        }
         let running = self.pulses.gate_begins(id);
         let hook_blocks = &running.0.hook_blocks;
         if mode == GateMode::Hook && (dispatch.has_given_up() || hook_blocks.load(Ordering::Relaxed) >= MAX_HOOK_BLOCKS)

@@ -1,8 +1,8 @@
 //! The operator's housekeeping: the disk, the pools and the queue's switch.
 
-use metacore_contracts::TaskId;
+use metacore_contracts::{DispatchId, TaskId};
 use metacore_core::command::{Command, Operation};
-use metacore_core::{Action, Caller, Hold, HoldKind};
+use metacore_core::{Action, Caller, Hold, HoldKind, Task};
 
 use crate::api::{Pruned, QueueSwitch};
 use crate::repo::Repo;
@@ -37,7 +37,7 @@ impl Engine {
         {
             match self.site.repo(&source).await {
                 Ok(repo) => {
-                    self.reclaim_workspaces(&*repo).await?;
+                    self.reclaim_workspaces(&*repo).await;
                     pruned.checkouts += repo.prune().await?;
                 }
                 Err(error) => tracing::warn!("a repo could not be pruned: {}", self.site.redact(&error.message)),
@@ -49,15 +49,19 @@ impl Engine {
     }
 
     /// Takes back workspaces that a crash left with no dispatch, each once its files are in a snapshot.
-    async fn reclaim_workspaces(&self, repo: &dyn Repo) -> Result<()> {
+    async fn reclaim_workspaces(&self, repo: &dyn Repo) {
         for dispatch in repo.lent() {
             if let Some(task) = self.task(dispatch.task).ok().filter(|task| !task.claims_workspace(dispatch))
-                && repo.snapshot(dispatch, task.base, &self.supervisor.rulebook(&task).rules).await.is_ok()
+                && let Err(error) = self.put_away(repo, &task, dispatch).await
             {
-                repo.take_back(dispatch).await?;
+                tracing::warn!(%dispatch, "a workspace is kept: {}", self.site.redact(&error.message));
             }
         }
-        Ok(())
+    }
+
+    pub(crate) async fn put_away(&self, repo: &dyn Repo, task: &Task, dispatch: DispatchId) -> Result<()> {
+        repo.snapshot(dispatch, task.base, &self.supervisor.rulebook(task).rules).await?;
+        repo.take_back(dispatch).await
     }
 
     fn forget_conversations(&self) -> Result<usize> {

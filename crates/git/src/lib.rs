@@ -27,6 +27,7 @@ mod pool;
 mod preflight;
 mod program;
 mod settings;
+mod share;
 mod snapshot;
 mod source;
 mod store;

@@ -1,9 +1,11 @@
 //! Handing a snapshot to the user as a branch, and taking that branch back.
 
 use gix::ObjectId;
+use gix::objs::{CommitRef, Kind};
+use metacore_contracts::CommitId;
 
 use crate::error::{Error, Result};
-use crate::objects::{Authorship, Batch, Objects, oid};
+use crate::objects::{Authorship, Batch, Objects, SHA1, commit_id, commit_message, oid};
 use crate::program::Git;
 use crate::snapshot::Snapshot;
 use crate::source::branch_ref;
@@ -67,6 +69,21 @@ impl Store {
             Err(_) if lock.exists() => Err(Error::Locked(lock)),
             Err(failure) => Err(failure),
         }
+    }
+
+    /// Takes `branch` for this store's own offer if another store offered one of `snapshots` there under `message`.
+    pub fn adopt_offer(&self, branch: &str, snapshots: &[CommitId], message: &str) -> Result<()> {
+        let Ok(Some(tip)) = self.source_ref(&branch_ref(branch)?) else { return Ok(()) };
+        self.obtain(&[snapshots, &[commit_id(tip)]].concat())?;
+        let (found, bytes) = (self.objects.commit(tip)?, self.objects.read(tip, Kind::Commit)?);
+        let says_so = CommitRef::from_bytes(&bytes, SHA1).is_ok_and(|commit| commit.message == commit_message(message));
+        for snapshot in snapshots {
+            let offered = self.objects.commit(oid(*snapshot))?;
+            if says_so && (offered.tree, &offered.parents) == (found.tree, &found.parents) {
+                return self.write_ref(&record(branch, message, tip)?, tip);
+            }
+        }
+        Ok(())
     }
 
     /// Deletes a local branch that `offer` wrote under `message`, unless it has moved or is in use.

@@ -21,6 +21,14 @@ use crate::tree::{self, Item, Shape};
 const FETCH: [&str; 7] =
     ["fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc", "--refmap="];
 
+pub(crate) const PUSH: [&str; 5] =
+    ["push", "--porcelain", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"];
+
+/// Why the remote rejected a ref, which a push flags with `!`.
+pub(crate) fn rejection(report: &[u8]) -> Option<String> {
+    report.lines().find_map(|line| line.strip_prefix(b"!\t")?.rsplit_str("\t").next()).map(presentable)
+}
+
 #[derive(Default)]
 pub(crate) struct Fetches {
     /// Held while a remote is asked. For each branch: when it was last asked for, and the answer.
@@ -160,15 +168,13 @@ impl Store {
         let name = branch_ref(branch)?;
         self.push_large_files(base, new)?;
         let lease = format!("--force-with-lease={name}:{}", old.map(|old| old.to_string()).unwrap_or_default());
-        let push = self.git(&["push", "--porcelain", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"]);
-        let push = push.args([&lease, "origin", &format!("{new}:{name}")]);
+        let push = self.git(&PUSH).args([&lease, "origin", &format!("{new}:{name}")]);
         let output = push.holding(baton).deadline(LONG_DEADLINE).output()?;
         if output.status.success() {
             return Ok(true);
         }
-        // A rejected ref is flagged with `!`, whether for a lost race or by policy. The tip tells which.
-        let rejection = output.stdout.lines().find_map(|line| line.strip_prefix(b"!\t")?.rsplit_str("\t").next());
-        match rejection.map(presentable) {
+        // A lost race and a policy are rejected alike. The tip tells which it was.
+        match rejection(&output.stdout) {
             None => Err(output.into_error().meaning(Error::Unreachable)),
             Some(_) if self.source_ref(&name)? != old => Ok(false),
             Some(summary) => Err(output.into_error().meaning(|cause| Error::PushRefused {
@@ -179,7 +185,7 @@ impl Store {
     }
 
     /// Git LFS uploads from a hook, and the hub runs none.
-    fn push_large_files(&self, base: CommitId, new: ObjectId) -> Result<()> {
+    pub(crate) fn push_large_files(&self, base: CommitId, new: ObjectId) -> Result<()> {
         if !self.settings()?.has_filter("lfs") || self.user.is_some() {
             // A source on this machine already holds them: its filter put them there.
             return Ok(());

@@ -1,21 +1,29 @@
 //! The product's HTTP client, and how long a busy server is waited for.
 
-use std::sync::Once;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use reqwest::header::{HeaderMap, RETRY_AFTER};
+use rustls::crypto::CryptoProvider;
 
 const MAX_RETRIES: u32 = 3;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 /// Long enough for a quota per minute. A quota per day may name a short delay too, again and again.
 const MAX_TOTAL_WAIT: Duration = Duration::from_secs(90);
 
+/// The process's TLS provider: the one that an embedding program has chosen, or else ring.
+pub fn cryptography() -> Arc<CryptoProvider> {
+    if CryptoProvider::get_default().is_none() {
+        // It fails only where another thread got in first.
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with only a C compiler")]
+        drop(rustls::crypto::ring::default_provider().install_default());
+    }
+    CryptoProvider::get_default().expect("one was just installed").clone()
+}
+
 /// The start of every HTTP client in the product. It follows no redirect, which would carry a key to another server.
 pub fn http_client() -> reqwest::ClientBuilder {
-    static PROVIDER: Once = Once::new();
-    // It fails only where the embedding program has chosen a provider already, and that one will do.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with only a C compiler")]
-    PROVIDER.call_once(|| drop(rustls::crypto::ring::default_provider().install_default()));
+    cryptography();
     reqwest::Client::builder()
         .redirect(reqwest::redirect::Policy::none())
         .user_agent(concat!("metacore/", env!("CARGO_PKG_VERSION")))

@@ -3,6 +3,7 @@
 mod a2a;
 mod extract;
 mod openapi;
+mod operations;
 mod routes;
 mod streams;
 
@@ -15,6 +16,7 @@ use metacore_engine::{Engine, Error};
 
 pub use extract::{ACT_AS_ORCHESTRATOR, bearer};
 pub use openapi::document as openapi;
+pub use operations::{probes, up_to_date};
 
 use extract::{Json, Refused};
 

@@ -90,6 +90,10 @@ impl Tools {
         self.conda("go", "go-nocgo=1.26.3")
     }
 
+    pub fn postgres(&self) -> Result<PathBuf> {
+        self.conda("postgres", "postgresql=18.6")
+    }
+
     pub fn git_lfs(&self) -> Result<PathBuf> {
         self.conda("git-lfs", "git-lfs=3.7.1")
     }

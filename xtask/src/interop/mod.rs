@@ -13,8 +13,14 @@ use suite::{Setting, Suite};
 
 type Group = fn(&Tools) -> Result<()>;
 
-const GROUPS: [(&str, Group); 5] =
-    [("git", git), ("arbiters", arbiters), ("agents", agents), ("projects", projects), ("cheats", cheats)];
+const GROUPS: [(&str, Group); 6] = [
+    ("git", git),
+    ("arbiters", arbiters),
+    ("agents", agents),
+    ("projects", projects),
+    ("cheats", cheats),
+    ("postgres", postgres),
+];
 
 /// The oldest git that the hub supports is Debian 12's, which stays here when a newer one comes first on `PATH`.
 const SYSTEM_GIT: &str = "/usr/bin/git";
@@ -71,6 +77,11 @@ fn projects(tools: &Tools) -> Result<()> {
     let suite = Suite::build(tools, "metacore", "interop")?;
     suite.run(Setting::Offline, &[agents], &["--ignored", "projects::claude::"])?;
     suite.run(Setting::Plain, &[go], &["--ignored", "projects::command::"])
+}
+
+fn postgres(tools: &Tools) -> Result<()> {
+    let programs = [tools.postgres()?];
+    Suite::build(tools, "store", "store")?.run(Setting::Plain, &programs, &["--ignored"])
 }
 
 fn cheats(tools: &Tools) -> Result<()> {

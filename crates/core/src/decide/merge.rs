@@ -71,11 +71,11 @@ fn admit(task: &Task, rulebook: &Arc<crate::Rulebook>, results: &[GateResult]) -
     policy::doubt_in_queue(task, &rulebook.rules.policy).map_or(Ok(()), |_| Err(Refusal::Superseded))
 }
 
-pub(super) fn end(hub: &Hub, tasks: &[TaskId], moved: bool, context: &Context) -> Decided<Vec<Entry>> {
+pub(super) fn end(hub: &Hub, tasks: &[TaskId], to: CommitId, moved: bool, context: &Context) -> Decided<Vec<Entry>> {
     let mut entries = Vec::new();
     for task in tasks {
         let mut case = Case::open(hub, *task, None, context)?;
-        let intent = case.task.intent().ok_or(Refusal::Superseded)?;
+        let intent = case.task.intent().filter(|intent| intent.to == to).ok_or(Refusal::Superseded)?;
         case.emit(if moved { Event::Merged { commit: intent.commit } } else { Event::MergeAbandoned })?;
         entries.append(&mut case.entries);
         entries.extend(label_reverted(hub, &case.task, context));

@@ -4,6 +4,7 @@ mod away;
 mod landing;
 mod learn;
 mod merge;
+mod nodes;
 mod operator;
 mod review;
 mod submit;
@@ -24,6 +25,7 @@ type Decided<T = ()> = Result<T, Refusal>;
 
 /// Decides `command`. The caller stores the entries, applies them to `hub`, and only then acts.
 pub fn decide(hub: &Hub, command: Command, context: &Context) -> Result<Vec<Entry>, Refusal> {
+    context.node.map_or(Ok(()), |node| nodes::fence(hub, &command, node))?;
     match command {
         Command::Submit(caller, submission) => submit::submit(hub, caller, *submission, context),
         Command::Send(caller, task, message) => {
@@ -41,7 +43,14 @@ pub fn decide(hub: &Hub, command: Command, context: &Context) -> Result<Vec<Entr
             Ok(case.entries)
         }
         Command::BeginMerge(candidate) => merge::begin(hub, *candidate, context),
-        Command::EndMerge { tasks, moved } => merge::end(hub, &tasks, moved, context),
+        Command::EndMerge { tasks, to, moved } => merge::end(hub, &tasks, to, moved, context),
+        Command::Claim(task) => {
+            let mut case = Case::open(hub, task, None, context)?;
+            case.claim()?;
+            case.score()?;
+            Ok(case.entries)
+        }
+        Command::Membership(change) => Ok(nodes::change_membership(hub, change, context)),
         Command::Operate(caller, operation) => {
             caller.may(Action::Operate)?;
             let events = match operation {

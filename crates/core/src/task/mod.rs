@@ -9,7 +9,7 @@ use std::sync::Arc;
 use metacore_contracts::evidence::{GateResult, Outcome};
 use metacore_contracts::messages::{Role, Verdict};
 use metacore_contracts::settings::EXTERNAL;
-use metacore_contracts::{CommitId, DispatchId, TaskId, Timestamp, Usage};
+use metacore_contracts::{CommitId, DispatchId, NodeId, TaskId, Timestamp, Usage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -191,6 +191,9 @@ pub struct Task {
     pub label: Option<Label>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub scored: bool,
+    /// Among several nodes, the last that claimed it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub runs_on: Option<NodeId>,
 }
 
 /// The last attempt to offer a snapshot as a branch in the user's repo.
@@ -285,6 +288,12 @@ impl Task {
     /// The commit that holds the work so far.
     pub fn head(&self) -> CommitId {
         self.snapshot.map_or(self.base, |snapshot| snapshot.commit)
+    }
+
+    /// Each commit that the hub made for it and still needs, after the one that it was built on.
+    pub fn work(&self) -> impl Iterator<Item = (CommitId, CommitId)> + use<> {
+        let snapshots = self.snapshot.into_iter().chain(self.dispatch().and_then(|dispatch| dispatch.found));
+        snapshots.map(|work| (work.base, work.commit)).chain(self.intent().map(|intent| (intent.from, intent.to)))
     }
 
     /// Whether `result` passed, or failed in no other way than a waiver covers.

@@ -83,7 +83,10 @@ fn an_intent_survives_a_restart_and_the_task_merges_once() {
     assert_eq!(begin(&mut world, candidate), Err(Refusal::Superseded));
     world.queue_runs();
     assert_eq!(world.history(), ["initial", "add retries"]);
-    assert_eq!(world.decide(Command::EndMerge { tasks: vec![task], moved: true }), Err(Refusal::Superseded));
+    assert_eq!(
+        world.decide(Command::EndMerge { tasks: vec![task], to: world.git.tip, moved: true }),
+        Err(Refusal::Superseded)
+    );
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use crate::Address;
 use metacore_contracts::messages::Role;
-use metacore_contracts::{CommitId, TaskId, Timestamp};
+use metacore_contracts::{CommitId, NodeId, TaskId, Timestamp};
 use metacore_core::Rulebook;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -147,4 +147,9 @@ pub struct Status {
     pub queue_paused: bool,
     pub today_cost_usd: f64,
     pub today_tokens: u64,
+    /// On a shared store: this daemon, and all that hold a lease, each with its machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<NodeId>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub nodes: BTreeMap<NodeId, String>,
 }

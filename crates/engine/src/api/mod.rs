@@ -5,6 +5,7 @@ mod learning;
 mod tasks;
 mod turns;
 
+pub use crate::metrics::{Metric, MetricKind};
 pub use hub::*;
 pub use learning::*;
 pub use tasks::*;

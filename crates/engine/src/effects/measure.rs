@@ -50,6 +50,9 @@ impl Errand {
             Some(reverted) => Some(repo.revert(reverted.commit, base).await?),
             None => None,
         };
+        if let Some(revert) = &revert {
+            self.share(revert.snapshot).await?;
+        }
         Ok(Report::Started { base, revert })
     }
 

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use metacore_core::command::{Command, Report};
+use metacore_core::task::Snapshot;
 use metacore_core::{Fault, Hold, HoldKind, Refusal, Rulebook, State, Task, Want};
 use metacore_sandbox::Env;
 use tokio::sync::OwnedSemaphorePermit;
@@ -51,7 +52,7 @@ pub(crate) struct Errand {
 }
 
 /// A task keeps its place among the running agents while it walks its map.
-type Slot = Option<OwnedSemaphorePermit>;
+pub(crate) type Slot = Option<OwnedSemaphorePermit>;
 
 impl Engine {
     pub(crate) fn errand(&self, task: Arc<Task>) -> Errand {
@@ -69,19 +70,37 @@ impl Engine {
                 }
                 continue;
             };
-            let has_moved_on = |now: &Task| (now.want(), now.attempt) != (Some(want), task.attempt);
+            let mut nodes = self.supervisor.nodes.subscribe();
+            if !self.is_in_charge(&task) {
+                Box::pin(self.stand_by(&mut following, task, &mut slot)).await;
+                continue;
+            }
+            let has_moved_on =
+                |now: &Task| (now.want(), now.attempt, now.runs_on) != (Some(want), task.attempt, task.runs_on);
             let stop = self.shutdown.child_token();
             let errand = self.errand(task.clone());
             let supersede = async {
-                _ = following.until(has_moved_on).await;
+                tokio::select! {
+                    biased;
+                    _ = following.until(has_moved_on) => {}
+                    () = self.relieved_of(&task) => {}
+                    () = stop.cancelled() => {}
+                }
                 stop.cancel();
             };
-            tokio::join!(errand.run(want, &mut slot, &stop), supersede);
+            let run = async {
+                errand.run(want, &mut slot, &stop).await;
+                // Its result may have been refused while this node was without its lease.
+                stop.run_until_cancelled(nodes.changed()).await;
+                stop.cancel();
+            };
+            tokio::join!(run, supersede);
         }
     }
 
     /// Gives the core a result. While the store cannot be written the result is kept, and nothing acts on it.
     pub(crate) async fn tell(&self, command: Command) -> Result<Option<Arc<Task>>> {
+        self.ship_output(command.tasks()).await;
         loop {
             match self.decide(command.clone()).await {
                 Err(error) if error.fault == Fault::Unavailable => {
@@ -140,7 +159,12 @@ impl Errand {
     }
 
     pub async fn repo(&self) -> Result<Arc<dyn Repo>> {
-        self.persist(|| self.engine.site.repo(&self.task.spec.lane.source)).await
+        self.persist(|| self.engine.repo_of(&self.task)).await
+    }
+
+    /// Lets other nodes have `work`, before the log names it.
+    pub async fn share(&self, work: Snapshot) -> Result<Snapshot> {
+        self.persist(|| self.engine.share(&self.task, work.base, work.commit)).await.map(|()| work)
     }
 
     pub fn toolchain(&self) -> Result<Arc<Env>> {

@@ -35,7 +35,7 @@ pub(crate) struct Pauses {
 }
 
 /// Held by the one turn that is finding out whether the limit is over.
-pub(super) type Probe = Option<OwnedMutexGuard<()>>;
+pub(crate) type Probe = Option<OwnedMutexGuard<()>>;
 
 /// How one dispatch stands with its worker's rate limit.
 pub(super) struct Setbacks<'a> {
@@ -118,7 +118,7 @@ impl Errand {
 
     /// Waits until `worker` is not paused and an agent is free. A paused worker keeps no other from its slot, and a
     /// remote one needs none.
-    pub(super) async fn take_slot(&self, worker: &str, slot: &mut Slot) -> Probe {
+    pub async fn take_slot(&self, worker: &str, slot: &mut Slot) -> Probe {
         let (pauses, mut probe) = (&self.engine.pauses, None);
         let is_remote = self.engine.site.is_remote(worker);
         slot.take_if(|_| is_remote);

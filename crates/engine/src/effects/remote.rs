@@ -158,7 +158,7 @@ impl Errand {
         let snapshot = match &work {
             None => None,
             Some(work) => match self.persist(|| repo.import_remote(&self.task, work.clone())).await {
-                Ok(snapshot) => Some(snapshot),
+                Ok(snapshot) => Some(self.share(snapshot).await?),
                 Err(_) if self.engine.shutdown.is_cancelled() => return Err(Error::stopping()),
                 Err(error) => return self.refuse_work(dispatch, work, &error).await,
             },

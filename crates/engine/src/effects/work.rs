@@ -26,8 +26,13 @@ impl Errand {
         Ok(Report::DependenciesEnded { tip: self.tip().await?, unmerged: unmerged.into_iter().collect() })
     }
 
-    pub(super) async fn save_work(&self, dispatch: DispatchId) -> Result<()> {
-        let save = async { self.repo().await?.snapshot(dispatch, self.task.base, &self.rulebook.rules).await };
+    pub async fn save_work(&self, dispatch: DispatchId) -> Result<()> {
+        let save = async {
+            match self.repo().await?.snapshot(dispatch, self.task.base, &self.rulebook.rules).await? {
+                Some(snapshot) => self.share(snapshot).await.map(Some),
+                None => Ok(None),
+            }
+        };
         let (report, is_done_with) = match save.await {
             Ok(Some(snapshot)) => (Report::WorkSaved { dispatch, snapshot }, true),
             Ok(None) => (Report::WorkNotSaved { dispatch, cause: "its workspace is gone".into(), gone: true }, true),
@@ -48,11 +53,11 @@ impl Errand {
         let (repo, tip) = (self.repo().await?, self.tip().await?);
         let (mut work, mut found) = (None, None);
         if let Some(snapshot) = self.task.snapshot {
-            work = Some(repo.carry(snapshot, tip).await?);
+            self.share(work.insert(repo.carry(snapshot, tip).await?).snapshot).await?;
         }
         // Otherwise what has merged meanwhile would look like this node's own edits.
         if let Some(snapshot) = self.task.dispatch().and_then(|dispatch| dispatch.found) {
-            found = Some(repo.carry(snapshot, tip).await?.snapshot);
+            found = Some(self.share(repo.carry(snapshot, tip).await?.snapshot).await?);
         }
         Ok(Report::Carried { tip, work, found })
     }
@@ -60,10 +65,13 @@ impl Errand {
     pub(super) async fn offer(&self) -> Result<()> {
         let work = self.task.snapshot.ok_or(Refusal::Superseded)?;
         let write = async {
-            let repo = self.engine.site.repo(&self.task.spec.lane.source).await?;
-
+            let repo = self.engine.repo_of(&self.task).await?;
             let spare = format!("{OWN_BRANCHES}{}-{}", self.task.id, &self.engine.hub_id()[..6]);
             for branch in [&self.task.spec.branch, &spare] {
+                if self.engine.node.is_some() {
+                    let earlier = self.task.offer.iter().map(|offer| offer.commit);
+                    repo.adopt_offer(branch, earlier.chain([work.commit]).collect(), &self.offer_message()).await?;
+                }
                 if repo.offer(branch, work, &self.offer_message()).await? {
                     return Ok(branch.clone());
                 }

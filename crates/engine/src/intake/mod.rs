@@ -156,7 +156,8 @@ impl Engine {
                 let task = self.task_for(caller, Action::Work, patch.task_id)?;
                 task.takes_a_patch()?;
                 // Taken now, because the branch may move once the event is acknowledged.
-                let snapshot = self.site.repo(&task.spec.lane.source).await?.import(&task, &patch).await?;
+                let snapshot = self.repo_of(&task).await?.import(&task, &patch).await?;
+                self.share(&task, snapshot.base, snapshot.commit).await?;
                 Message::Patch { diff_files: patch.diff_files, tests: patch.tests, snapshot }
             }
             TaskEvent::HumanDecision(HumanDecision { task_id, decision, instructions, waive, reason, commit }) => {

@@ -93,6 +93,7 @@ impl Engine {
         reverts: Option<Reverted>,
     ) -> Result<Command> {
         let Found { name, lane, registers } = self.find_repo(caller, &request.repo, request.target.as_deref()).await?;
+        self.require_reachable(&lane.source)?;
         let branch = metacore_core::task::own_branch(&request.branch, &lane.target)?;
         metacore_git::check_branch_name(&branch)?;
         if !request.env.is_empty() && caller != Caller::Operator {
@@ -119,7 +120,7 @@ impl Engine {
         let Phase::Merged(commit) = task.phase else {
             return Err(Refusal::WrongState { task: id, state: task.state(), cannot: "be reverted" }.into());
         };
-        let (repo, spec) = (self.site.repo(&task.spec.lane.source).await?, &task.spec);
+        let (repo, spec) = (self.repo_of(&task).await?, &task.spec);
         let undone = repo.revert(commit, commit).await?.snapshot;
         let paths = repo.changed_paths(undone.base, undone.commit).await?;
         let files: Vec<String> = paths.iter().map(metacore_contracts::Scope::entry_for).collect();

@@ -25,6 +25,7 @@ impl Built {
         rulebook: Arc<Rulebook>,
         tasks: Vec<Arc<Task>>,
     ) -> Result<Self> {
+        engine.obtain(repo, &tasks).await?;
         let hub = engine.hub_id();
         let pick = |task: &Arc<Task>| Some((task.snapshot?, commit::message(task, task.queued()?, &hub)));
         let picks = tasks.iter().map(pick).collect::<Option<_>>().ok_or(Refusal::Superseded)?;

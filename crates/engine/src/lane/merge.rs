@@ -8,7 +8,7 @@ use metacore_contracts::{RepoPath, text};
 use metacore_core::command::{Candidate, Command, Report};
 use metacore_core::queue::InLine;
 use metacore_core::task::Intent;
-use metacore_core::{Hold, HoldKind, Mergeable, Refusal, Task};
+use metacore_core::{Fault, Hold, HoldKind, Mergeable, Refusal, Task};
 use std::sync::Arc;
 
 impl Runner {
@@ -22,16 +22,17 @@ impl Runner {
         let commits = built.commits().map(|(task, commit)| ((&**task).into(), commit)).collect();
         let candidate =
             Candidate { lane: self.lane.clone(), tip: built.tip, commits, rulebook: built.rulebook.clone(), results };
+        self.engine.share(&built.tasks[0], built.tip, built.head()).await?;
         // Intent goes first: after a crash, recovery needs it to recognise the move as ours.
         let task = self.engine.tell(Command::BeginMerge(candidate.into())).await?.ok_or(Refusal::Superseded)?;
         let (Some(permission), Some(intent)) = (Mergeable::of(&task), task.intent()) else {
             return Err(Refusal::Superseded.into());
         };
         match repo.advance(permission).await {
-            Ok(Advanced::Moved) => self.end(true).await?,
-            Ok(Advanced::TipChanged) => return self.end(false).await,
+            Ok(Advanced::Moved) => self.end(intent, true).await?,
+            Ok(Advanced::TipChanged) => return self.end(intent, false).await,
             Ok(Advanced::Blocked(obstacles)) => {
-                self.end(false).await?;
+                self.end(intent, false).await?;
                 return self.hold_blocked(repo, built, &obstacles).await;
             }
             Err(error) if !self.settle(intent).await? => return Err(error),
@@ -41,16 +42,35 @@ impl Runner {
         self.report(built.skipped(batch.len())).await
     }
 
+    /// Brings a merge whose intent is logged for `task` to an end.
+    pub(super) async fn recover(&self, task: &Arc<Task>) -> Result<()> {
+        let (permission, intent) = Mergeable::of(task).zip(task.intent()).ok_or(Refusal::Superseded)?;
+        // The node that logged it may only be frozen, with its push still to come. Once the move is made here, or the
+        // target has gone another way, that push can change nothing. Abandoning the intent would leave it armed.
+        if self.engine.node.is_some() {
+            match self.engine.repo_of(task).await?.advance(permission).await {
+                Ok(advanced) => return self.end(intent, advanced == Advanced::Moved).await,
+                Err(error) if error.fault == Fault::Unavailable => return Err(error),
+                Err(_) => {}
+            }
+        }
+        self.settle(intent).await.map(drop)
+    }
+
     /// Finds out, by ancestry, whether a merge whose result is unknown took place.
-    pub(super) async fn settle(&self, Intent { from, to, .. }: Intent) -> Result<bool> {
+    async fn settle(&self, intent @ Intent { from, to, .. }: Intent) -> Result<bool> {
         let moved = self.engine.site.repo(&self.lane.source).await?.settle(&self.lane.target, from, to).await?;
-        self.end(moved).await?;
+        self.end(intent, moved).await?;
         Ok(moved)
     }
 
-    async fn end(&self, moved: bool) -> Result<()> {
-        let tasks = self.queue.borrow().values().filter(|task| task.intent().is_some()).map(|task| task.id).collect();
-        self.engine.tell(Command::EndMerge { tasks, moved }).await.map(drop)
+    async fn end(&self, Intent { to, .. }: Intent, moved: bool) -> Result<()> {
+        let batch: Vec<_> = self.queue.borrow().values().filter(|task| task.intent().is_some()).cloned().collect();
+        self.engine.tell(Command::EndMerge { tasks: batch.iter().map(|task| task.id).collect(), to, moved }).await?;
+        if moved {
+            self.engine.release(&self.lane.source, &batch);
+        }
+        Ok(())
     }
 
     /// Holds the entries that the user's files are in the way of. The others go on.

@@ -68,8 +68,8 @@ impl Runner {
     async fn round(&mut self) -> Result<()> {
         let queue = self.queue.borrow_and_update().clone();
         let is_paused = self.board.borrow_and_update().queue_paused;
-        if let Some(intent) = queue.values().find_map(|task| task.intent()) {
-            return self.settle(intent).await.map(drop);
+        if let Some(task) = queue.values().find(|task| task.intent().is_some()) {
+            return self.recover(task).await;
         } else if is_paused || queue.is_empty() {
             (self.planner, self.red, self.ahead) = (Planner::default(), None, None);
             return self.change().await;

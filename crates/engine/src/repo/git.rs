@@ -284,4 +284,25 @@ impl Repo for GitRepo {
         let target = target.to_owned();
         self.git(move |store| store.trailers(&target)).await
     }
+
+    async fn share(&self, shelf: String, base: CommitId, commit: CommitId) -> Result<()> {
+        self.git(move |store| store.share(&shelf, base, commit)).await
+    }
+
+    async fn obtain(&self, commits: Vec<CommitId>) -> Result<()> {
+        self.git(move |store| store.obtain(&commits)).await
+    }
+
+    async fn release(&self, shelves: Vec<String>) -> Result<()> {
+        self.git(move |store| store.release(&shelves)).await
+    }
+
+    async fn adopt_offer(&self, branch: &str, snapshots: Vec<CommitId>, message: &str) -> Result<()> {
+        let (branch, message) = (branch.to_owned(), message.to_owned());
+        self.git(move |store| store.adopt_offer(&branch, &snapshots, &message)).await
+    }
+
+    async fn own_change(&self, commit: CommitId) -> Result<Option<Snapshot>> {
+        self.git(move |store| describe(store, store.own_change(commit)?).map(Some)).await
+    }
 }

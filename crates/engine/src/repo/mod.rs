@@ -100,6 +100,25 @@ pub trait Repo: Send + Sync {
     async fn trailers(&self, _target: &str) -> Result<Vec<(CommitId, Vec<(String, String)>)>> {
         Ok(Vec::new())
     }
+
+    /// Keeps `commit`, which descends from `base`, where other nodes can `obtain` it until `shelf` is released.
+    async fn share(&self, _shelf: String, _base: CommitId, _commit: CommitId) -> Result<()> {
+        Ok(())
+    }
+    async fn obtain(&self, _commits: Vec<CommitId>) -> Result<()> {
+        Ok(())
+    }
+    async fn release(&self, _shelves: Vec<String>) -> Result<()> {
+        Ok(())
+    }
+    /// Lets `offer` replace `branch` if another node offered one of `snapshots` there with `message`.
+    async fn adopt_offer(&self, _branch: &str, _snapshots: Vec<CommitId>, _message: &str) -> Result<()> {
+        Ok(())
+    }
+    /// A merged commit as a change to its parent.
+    async fn own_change(&self, _commit: CommitId) -> Result<Option<Snapshot>> {
+        Ok(None)
+    }
 }
 
 /// The path of a local `source`.

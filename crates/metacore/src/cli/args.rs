@@ -217,7 +217,13 @@ pub enum Command {
         /// Leave the terminal, and say on stdout whether the start worked
         #[arg(long, hide = true)]
         detached: bool,
+        /// How its messages are written to stderr
+        #[arg(long, value_enum, default_value_t, env = "METACORE_LOG_FORMAT")]
+        log_format: LogFormat,
     },
+    /// Move the hub to PostgreSQL, for several machines
+    #[command(subcommand)]
+    Store(Store),
     /// Serve the worker's and the orchestrator's tools over MCP on stdio; the daemon serves them at /mcp
     Mcp,
     /// Look at an agent that speaks A2A; the daemon answers that protocol at /a2a
@@ -425,6 +431,23 @@ pub enum Dlq {
     List,
     /// Send a letter again, with the role that it came with
     Replay { id: String },
+}
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    /// One object on each line, and one for each change of a task's state
+    Json,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Store {
+    /// Copy a stopped hub's SQLite store into an empty database, and start the hub on that
+    Migrate {
+        /// A postgres:// URL, which becomes `store` in the operator's config; by default the one that is there
+        url: Option<String>,
+    },
 }
 
 #[derive(Debug, Subcommand)]

@@ -1,7 +1,5 @@
 //! The client of the hub's HTTP interface.
 
-use std::fmt::Display;
-
 use metacore_core::Fault;
 use metacore_engine::{Error, Home, Result, Secret};
 use reqwest::{Method, RequestBuilder, Response};
@@ -26,9 +24,10 @@ fn given_token() -> Option<String> {
 
 impl Client {
     pub fn new(url: &str, token: String) -> Result<Self> {
-        // The hub is on loopback: no proxy, and no certificates to load.
-        let http =
-            metacore_arbiters::http_client().no_proxy().tls_certs_only([]).build().map_err(Error::unavailable)?;
+        // A plain URL is this machine's daemon: no proxy, and no certificates to load.
+        let http = metacore_arbiters::http_client();
+        let http = if url.starts_with("https:") { http } else { http.no_proxy().tls_certs_only([]) };
+        let http = http.build().map_err(Error::unavailable)?;
         Ok(Self { http, url: url.trim_end_matches('/').to_owned(), token, as_orchestrator: false })
     }
 
@@ -93,8 +92,9 @@ impl Client {
 /// A request in the making.
 pub struct Call(RequestBuilder);
 
-fn unreachable(error: impl Display) -> Error {
-    Error::unavailable(format!("lost the connection to the hub: {error}"))
+fn unreachable(error: reqwest::Error) -> Error {
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    Error::unavailable(format!("lost the connection to the hub: {}", causes.last().unwrap_or(&error)))
         .hint("`metacore status` says whether it runs")
 }
 

@@ -2,26 +2,26 @@
 
 use std::fs::OpenOptions;
 use std::io::{BufRead, BufReader, Write};
-use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use axum::serve::ListenerExt;
 use metacore_contracts::settings::Settings;
 use metacore_core::Fault;
 use metacore_engine::{Engine, Error, Home, HomeLock, Options, Result, SettingsSource};
 use rustix::process::{Pid, Resource, Rlimit, test_kill_process};
 use serde::{Deserialize, Serialize};
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
-use super::output::Text;
+use super::args::LogFormat;
+use super::listen::Sockets;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-const DEFAULT_PORT: u16 = 7411;
 /// How long a daemon may take to start or to end.
 const PATIENCE: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(3);
@@ -137,19 +137,21 @@ pub async fn wait_for_end(home: &Home, pid: u32) -> Result<()> {
 pub struct Served {
     pub engine: Engine,
     pub url: String,
-    server: tokio::task::JoinHandle<std::io::Result<()>>,
+    /// Where it listens besides, with TLS or beyond loopback.
+    public_url: Option<String>,
+    servers: tokio::task::JoinSet<()>,
 }
 
 impl Served {
     /// With no `fixed` settings, those of the home.
     pub async fn start(home: &Home, lock: HomeLock, fixed: Option<Settings>) -> Result<Self> {
-        let listen = fixed.clone().map_or_else(|| home.settings(), Ok)?.listen;
-        let listener = bind(listen).await?;
-        let url = format!("http://{}", listener.local_addr()?);
+        let settings = fixed.clone().map_or_else(|| home.settings(), Ok)?;
+        let sockets = Sockets::bind(&settings).await?;
+        let (url, public_url) = (sockets.local_url()?, sockets.public_url()?);
         let engine = Engine::start(Options {
             home: home.clone(),
             lock,
-            store: home.open_store()?,
+            store: home.open_chosen_store(&settings)?,
             settings: fixed.map_or(SettingsSource::File, |settings| SettingsSource::Fixed(settings.into())),
             program: std::env::current_exe()?,
             url: url.clone(),
@@ -158,56 +160,38 @@ impl Served {
             arbiter: None,
         })
         .await?;
-        let (listener, stopping) = (listener.tap_io(|stream| _ = stream.set_nodelay(true)), engine.clone());
-        let server = axum::serve(
-            listener,
-            metacore_server::router(engine.clone()).merge(super::mcp::router(engine.clone(), url.clone())),
-        );
-        let server = server.with_graceful_shutdown(async move { stopping.stopping().await });
-        Ok(Self { engine, url, server: tokio::spawn(server.into_future()) })
+        let routes = metacore_server::router(engine.clone()).merge(super::mcp::router(engine.clone(), url.clone()));
+        let routes = metacore_server::up_to_date(routes, engine.clone()).merge(metacore_server::probes(engine.clone()));
+        Ok(Self { servers: sockets.serve(&routes, &engine), engine, url, public_url })
     }
 
     pub async fn stop(self) {
         self.engine.stop().await;
-        _ = tokio::time::timeout(LAST_REPLIES, self.server).await;
+        _ = tokio::time::timeout(LAST_REPLIES, self.servers.join_all()).await;
     }
 }
 
-async fn bind(listen: Option<SocketAddr>) -> Result<TcpListener> {
-    let Some(address) = listen else {
-        return match TcpListener::bind((Ipv4Addr::LOCALHOST, DEFAULT_PORT)).await {
-            Err(_) => Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?),
-            bound => Ok(bound?),
-        };
-    };
-    TcpListener::bind(address).await.map_err(|error| {
-        Error::unavailable(format!("cannot listen on {address}: {error}"))
-            .hint("change `listen`; port 0 picks a free one")
-    })
-}
-
 /// Runs the daemon until it is told to stop.
-pub async fn serve(detached: bool) -> Result<()> {
+pub async fn serve(detached: bool, format: LogFormat) -> Result<()> {
     if detached {
         // Out of the terminal's session, so that closing it or pressing Ctrl-C there leaves the daemon running.
         _ = rustix::process::setsid();
     }
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .with_max_level(tracing::Level::INFO)
-        .init();
+    let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let (registry, kept) = (tracing_subscriber::registry(), Targets::new().with_default(Level::INFO));
+    match format {
+        LogFormat::Text => registry.with(log).with(kept).init(),
+        LogFormat::Json => {
+            registry.with(log.json().flatten_event(true)).with(kept.with_target("metacore", Level::DEBUG)).init()
+        }
+    }
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let started = open().await;
-    match (&started, detached) {
-        (started, true) => {
-            _ = writeln!(std::io::stdout(), "{}", serde_json::json!(started.as_ref().map(|(.., running)| running)))
-        }
-        (Ok((.., running)), false) => Text::of(format_args!("Listening on {}", running.url)).eprint(),
-        (Err(_), false) => {}
+    if detached {
+        _ = writeln!(std::io::stdout(), "{}", serde_json::json!(started.as_ref().map(|(.., running)| running)));
     }
     let (home, served, _) = started?;
-    tracing::info!(url = served.url, version = VERSION, "started");
+    tracing::info!(url = served.url, listen = served.public_url, version = VERSION, "started");
     tokio::select! {
         () = served.engine.stopping() => {}
         _ = terminate.recv() => {}

@@ -7,6 +7,7 @@ mod daemon;
 mod demo;
 mod follow;
 mod here;
+mod listen;
 mod mcp;
 mod output;
 mod render;

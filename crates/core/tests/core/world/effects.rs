@@ -155,7 +155,7 @@ impl World {
     fn advance(&mut self, tasks: Vec<TaskId>) {
         let (_, from, to) = Mergeable::of(&self.task(tasks[0])).unwrap().spend();
         let moved = self.git.tip == from && !self.checkout_is_dirty;
-        self.decide(Command::EndMerge { tasks: tasks.clone(), moved }).expect("a merge that began can end");
+        self.decide(Command::EndMerge { tasks: tasks.clone(), to, moved }).expect("a merge that began can end");
         if moved {
             self.git.tip = to;
             self.planner.merged(&self.merging, to);

@@ -76,6 +76,7 @@ impl World {
                 reviewer: Reviewer::Rules,
                 daily_cost_usd: 100.0,
                 daily_tokens: u64::MAX,
+                node: None,
             },
             rulebook: read_rulebook(git.tree(git.tip)),
             git,

@@ -10,13 +10,14 @@ mod plan;
 mod prompts;
 pub mod run;
 mod schema;
+mod store;
 mod tasks;
 pub mod turns;
 
 use clap::CommandFactory;
 use metacore_engine::Result;
 
-use super::args::{A2a, Audit, Cli, Command, Dlq, Goodness, Map, Repo, Reroute, Token};
+use super::args::{A2a, Audit, Cli, Command, Dlq, Goodness, Map, Repo, Reroute, Store, Token};
 use super::output::{self, Output};
 use super::{Exit, daemon, demo, mcp};
 
@@ -77,7 +78,8 @@ pub async fn run(command: Command, out: Output) -> Result<Exit> {
         Command::Schema { name } => schema::print(name.as_deref(), out),
         Command::Audit(Audit::Verify { file, replay }) => audit::verify(file.as_deref(), replay, out).await,
         Command::Audit(Audit::Export) => audit::export(out).await,
-        Command::Serve { detached } => daemon::serve(detached).await.map(|()| Exit::Success),
+        Command::Store(Store::Migrate { url }) => store::migrate(url, out).await,
+        Command::Serve { detached, log_format } => daemon::serve(detached, log_format).await.map(|()| Exit::Success),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "metacore", &mut script);

@@ -15,6 +15,12 @@ pub fn status(status: &Status) -> Text {
     text.line(PLAIN, format_args!("  home   {}", status.home.display()));
     text.line(PLAIN, format_args!("  log    {} entries", status.log_entries));
     text.line(PLAIN, format_args!("  today  ${:.2}, {} tokens", status.today_cost_usd, status.today_tokens));
+    for (node, host) in &status.nodes {
+        text.line(
+            PLAIN,
+            format_args!("  node   {node} on {host}{}", if status.node == Some(*node) { " (this one)" } else { "" }),
+        );
+    }
     if status.queue_paused {
         text.line(YELLOW, "  The merge queue is paused: metacore queue resume");
     }
