@@ -1,6 +1,7 @@
 //! Reading commits, and what changed between two of them.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use bstr::ByteSlice;
@@ -8,7 +9,7 @@ use gix::ObjectId;
 use imara_diff::{Algorithm, InternedInput};
 use metacore_contracts::{Change, ChangeKind, CommitId, EntryKind, RepoPath, TreeId};
 
-use crate::error::{Error, Result};
+use crate::error::{At, Error, Result};
 use crate::objects::{Objects, bytes_of, commit_id, oid};
 use crate::program::{LONG_DEADLINE, parse_id};
 use crate::store::Store;
@@ -146,16 +147,20 @@ impl Store {
 
     /// Text from which `git apply` rebuilds `commit` on `base`, or `None` if that takes more than `max_bytes`.
     pub fn patch(&self, base: CommitId, commit: CommitId, max_bytes: usize) -> Result<Option<String>> {
-        // With a threshold of one byte every file is written as binary, which makes text of those that are not UTF-8.
-        for threshold in [MAX_TEXT_BYTES, 1] {
+        let write = |attributes: &Path| {
             let diff = self.git(&["diff-tree", "-p", "--binary", "--no-ext-diff", "--no-textconv"]);
-            let diff = diff.set("core.bigFileThreshold", threshold.to_string()).set("core.quotePath", "true");
+            let diff = diff.set("core.attributesFile", attributes).set("core.quotePath", "true");
             let output = diff.args([base.to_string(), commit.to_string()]).max_output(max_bytes).output()?.success()?;
-            if let (false, Ok(text)) = (output.cut, String::from_utf8(output.stdout)) {
-                return Ok(Some(text));
-            }
+            Ok(String::from_utf8(output.stdout).ok().filter(|_| !output.cut))
+        };
+        if let text @ Some(_) = write("/dev/null".as_ref())? {
+            return Ok(text);
         }
-        Ok(None)
+        // Written as binary, a file that is not UTF-8 becomes text too.
+        let scratch = self.scratch()?;
+        let attributes = scratch.path().join("attributes");
+        std::fs::write(&attributes, "* binary\n").at(&attributes)?;
+        write(&attributes)
     }
 
     /// Whether `newer` is `older` or descends from it.

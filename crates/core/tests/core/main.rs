@@ -1,6 +1,7 @@
 //! The core's promises, told as stories. `World` drives the real `decide` and `Hub::apply`, and fakes all else.
 
 mod access;
+mod away;
 mod holds;
 mod landings;
 mod lifecycle;

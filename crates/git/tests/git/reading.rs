@@ -88,6 +88,17 @@ fn a_branch_a_commit_and_a_diff_give_the_same_snapshot() {
 }
 
 #[test]
+fn a_patch_is_text_that_rebuilds_any_work() {
+    let world = World::new(FILES);
+    for edit in [r"printf '\0\1' >binary; chmod +x src/b", r"printf 'caf\351\n' >latin; ln -s src link; rm README.md"] {
+        let work = world.agent(edit);
+        let text = world.store.patch(work.base, work.commit, 1 << 20).unwrap().unwrap();
+        assert_eq!(world.store.import(Work::DiffOn { commit: work.base.to_string(), text }, "trunk").unwrap(), work);
+        assert_eq!(world.store.patch(work.base, work.commit, 10).unwrap(), None);
+    }
+}
+
+#[test]
 fn a_tree_that_would_write_outside_a_checkout_is_refused() {
     let world = World::new(FILES);
     let id = world.user(

@@ -1,5 +1,7 @@
 //! The program as its users meet it: the real binary, real git, and agents that are shell scripts.
 
+#[path = "../fakes/mod.rs"]
+mod fakes;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -19,5 +21,6 @@ mod mcp;
 mod notifications;
 mod output;
 mod queue;
+mod remote;
 mod remotes;
 mod secrets;
