@@ -61,7 +61,8 @@ impl Card {
                 url.set_path(&format!("{}{path}", guard.own().path().trim_end_matches('/')));
             }
             let headers = [(Version::HEADER, Version::V1_0.name().to_owned())];
-            let reply = guard.send(url.as_str(), Request { json: None, headers: &headers, credential }).await?;
+            let reply =
+                guard.send(url.as_str(), Request { headers: &headers, credential, ..Request::default() }).await?;
             reply.json(MAX_CARD_BYTES).await
         };
         let fetched = match fetch(CARD_PATH).await {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use metacore_contracts::messages::MAX_MESSAGE_BYTES;
@@ -17,6 +18,8 @@ use crate::{ADK_EXTENSION, Card, Code, Event, Message, Method, RpcError, Task, V
 
 /// For a reply, or one event of a stream. It has room for the largest diff in base64.
 const MAX_REPLY_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
+/// An agent that makes no task answers only when it is done. The caller's own bound on silence comes first.
+const TO_TAKE_A_MESSAGE: Duration = Duration::from_secs(24 * 3600);
 const PAGE_SIZE: usize = 50;
 /// How far down a peer's list, which has the newest first, a message is looked for.
 const MAX_PAGES: usize = 20;
@@ -143,7 +146,8 @@ impl Peer {
         if !self.extensions.is_empty() {
             headers.push((self.version.extensions_header(), self.extensions.join(",")));
         }
-        let request = Request { json: Some(&body), headers: &headers, credential: self.credential.as_ref() };
+        let patience = matches!(method, Method::Send | Method::Stream).then_some(TO_TAKE_A_MESSAGE);
+        let request = Request { json: Some(&body), headers: &headers, credential: self.credential.as_ref(), patience };
         Ok(self.guard.send(&self.url, request).await?)
     }
 

@@ -17,7 +17,7 @@ use crate::{http_client, retry_after};
 
 const MAX_REDIRECTS: usize = 5;
 const TO_CONNECT: Duration = Duration::from_secs(10);
-/// For a request with its redirects and, unless it is streamed, its reply.
+/// For a request with its redirects and, unless it is streamed, its reply, where the caller names no other bound.
 const TO_ANSWER: Duration = Duration::from_secs(60);
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const MAX_IDLE_CONNECTIONS: usize = 16;
@@ -75,7 +75,7 @@ impl From<reqwest::Error> for Error {
 
 impl From<tokio::time::error::Elapsed> for Error {
     fn from(_: tokio::time::error::Elapsed) -> Self {
-        Self::Unreachable(format!("no answer came within {} s", TO_ANSWER.as_secs()))
+        Self::Unreachable("no answer came in time".into())
     }
 }
 
@@ -98,6 +98,7 @@ pub struct Request<'a> {
     pub json: Option<&'a Value>,
     pub headers: &'a [(&'static str, String)],
     pub credential: Option<&'a Credential>,
+    pub patience: Option<Duration>,
 }
 
 /// Reaches the origin that the operator named, and the hosts that they allowed. Clones share their connections.
@@ -154,7 +155,7 @@ impl Guard {
 
     /// A reply with a status of 2xx.
     pub async fn send(&self, url: &str, request: Request<'_>) -> Result<Reply, Error> {
-        let (mut url, deadline) = (self.check(url)?, Instant::now() + TO_ANSWER);
+        let (mut url, deadline) = (self.check(url)?, Instant::now() + request.patience.unwrap_or(TO_ANSWER));
         let mut credential = request.credential;
         for _ in 0..=MAX_REDIRECTS {
             // Once it has left, a stranger chooses the path, so the credential does not come back with it.

@@ -82,8 +82,11 @@ impl Tools {
 
     /// The folder of the agents' programs.
     pub fn agents(&self) -> Result<PathBuf> {
-        let script = format!("npm install --prefix . --no-audit --no-fund --save-exact {AGENTS}");
-        Ok(self.install("agents", "npm", &script)?.join("node_modules/.bin"))
+        Ok(self.npm("agents", AGENTS)?.join("node_modules/.bin"))
+    }
+
+    pub fn jules_sdk(&self) -> Result<()> {
+        self.npm("jules", "@google/jules-sdk@0.2.0").map(drop)
     }
 
     pub fn go(&self) -> Result<PathBuf> {
@@ -108,6 +111,10 @@ impl Tools {
 
     pub fn projects(&self) -> Result<()> {
         PROJECTS.iter().try_for_each(|(name, installer, script)| self.install(name, installer, script).map(drop))
+    }
+
+    fn npm(&self, name: &str, packages: &str) -> Result<PathBuf> {
+        self.install(name, "npm", &format!("npm install --prefix . --no-audit --no-fund --save-exact {packages}"))
     }
 
     fn conda(&self, name: &str, package: &str) -> Result<PathBuf> {

@@ -13,13 +13,14 @@ use suite::{Setting, Suite};
 
 type Group = fn(&Tools) -> Result<()>;
 
-const GROUPS: [(&str, Group); 6] = [
+const GROUPS: [(&str, Group); 7] = [
     ("git", git),
     ("arbiters", arbiters),
     ("agents", agents),
     ("projects", projects),
     ("cheats", cheats),
     ("postgres", postgres),
+    ("remote", remote),
 ];
 
 /// The oldest git that the hub supports is Debian 12's, which stays here when a newer one comes first on `PATH`.
@@ -69,6 +70,13 @@ fn agents(tools: &Tools) -> Result<()> {
     let agents = tools.agents()?;
     tools.virtualenv("mcp", "crates/metacore/tests/interop/requirements.txt")?;
     Suite::build(tools, "metacore", "interop")?.run(Setting::Offline, &[agents], &["--ignored", "agents::"])
+}
+
+fn remote(tools: &Tools) -> Result<()> {
+    tools.virtualenv("a2a", "crates/metacore/tests/interop/remote/requirements.txt")?;
+    tools.virtualenv("a2a-0.3", "crates/metacore/tests/interop/remote/requirements-0.3.txt")?;
+    tools.jules_sdk()?;
+    Suite::build(tools, "metacore", "interop")?.run(Setting::Offline, &[], &["--ignored", "remote::"])
 }
 
 fn projects(tools: &Tools) -> Result<()> {

@@ -197,7 +197,7 @@ impl Errand {
             recalled.map_err(|_| Error::unavailable("it did not answer"))?.map_err(Error::invalid)
         };
         let note = match recall.await {
-            Ok(()) => format!("`{}` no longer works on dispatch {}", away.worker, away.dispatch),
+            Ok(()) => format!("dispatch {} was withdrawn from `{}`", away.dispatch, away.worker),
             Err(error) => format!("`{}` could not be stopped, and may still be working: {error}", away.worker),
         };
         self.transcript().into_iter().for_each(|transcript| Signs::new(transcript).note(&note));

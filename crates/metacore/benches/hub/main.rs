@@ -2,16 +2,19 @@
 
 mod agents;
 mod commands;
+#[path = "../../tests/fakes/mod.rs"]
+mod fakes;
 mod load;
 mod merging;
 mod parts;
+mod remote;
 mod scene;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
 use std::fmt::Display;
 
-const GROUPS: [(&str, fn()); 14] = [
+const GROUPS: [(&str, fn()); 16] = [
     ("daemon", commands::daemon),
     ("turn", commands::turn),
     ("calibration", commands::calibration),
@@ -26,6 +29,8 @@ const GROUPS: [(&str, fn()); 14] = [
     ("held", load::held),
     ("agents", agents::many),
     ("output", agents::flood),
+    ("remote", remote::many),
+    ("completion", remote::completion),
 ];
 
 fn main() {

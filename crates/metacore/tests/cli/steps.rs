@@ -8,6 +8,7 @@ use std::process::{Child, Stdio};
 use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
 
+pub use crate::fakes::adding;
 use crate::support::{Done, Hub, NO_OP_GATE, PROGRAM, until};
 
 /// An agent that runs the last line of its prompt of the form `AGENT: COMMANDS`, so a rework can replace the task's.
@@ -195,11 +196,6 @@ pub fn patch_ready(task: &str, mut work: Value) -> Value {
     (work["type"], work["task_id"]) = (json!("patch_ready"), json!(task));
     (work["diff_files"], work["tests"]) = (json!([]), json!({"passed": 1, "failed": 0}));
     work
-}
-
-/// The diff that adds a file of one line.
-pub fn adding(path: &str, line: &str) -> String {
-    format!("diff --git a/{path} b/{path}\nnew file mode 100644\n--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+{line}\n")
 }
 
 /// Writes a shell script that can be run by its path.

@@ -20,8 +20,6 @@ const PAGE: usize = 2;
 struct Record {
     json: Value,
     activities: Vec<Value>,
-    /// Its activities have been asked for. The first time, they are not found.
-    is_listed: bool,
 }
 
 pub struct Jules {
@@ -109,7 +107,8 @@ impl Record {
         let number = self.activities.len() + 1;
         activity["name"] = format!("{}/activities/a{number}", self.json["name"].as_str().unwrap()).into();
         (activity["id"], activity["originator"]) = (format!("a{number}").into(), originator.into());
-        activity["createTime"] = format!("2027-01-01T00:00:00.{number:03}Z").into();
+        // Two at a time, since a time does not tell activities apart.
+        activity["createTime"] = format!("2027-01-01T00:00:{:02}.500000Z", number / 2).into();
         self.activities.push(activity);
     }
 }
@@ -141,7 +140,7 @@ fn create(sessions: &mut Vec<Record>, asked: &Value) -> Response {
     (json["id"], json["createTime"]) = (id.into(), "2027-01-01T00:00:00Z".into());
     let reply = super::json(&json);
     json["state"] = if asked["requirePlanApproval"] == true { "AWAITING_PLAN_APPROVAL" } else { "IN_PROGRESS" }.into();
-    let mut record = Record { json, activities: Vec::new(), is_listed: false };
+    let mut record = Record { json, activities: Vec::new() };
     record.add("agent", json!({"planGenerated": {"plan": {"id": "p1", "steps": [{"id": "s1", "title": "Mend add"}]}}}));
     sessions.push(record);
     reply
@@ -171,9 +170,6 @@ fn answer(sessions: &mut Vec<Record>, heard: &Heard) -> Response {
 
 fn about(record: &mut Record, verb: &str, body: &Value, query: &HashMap<String, String>) -> Response {
     match verb {
-        "activities" if !std::mem::replace(&mut record.is_listed, true) => {
-            return error(StatusCode::NOT_FOUND, "NOT_FOUND");
-        }
         "activities" => {
             let after =
                 query.get("filter").map(|filter| filter.strip_prefix("create_time>").unwrap().trim_matches('"'));

@@ -119,6 +119,11 @@ pub fn json(value: &Value) -> Response {
     ([("content-type", "application/json")], value.to_string()).into_response()
 }
 
+/// The diff that adds a file of one line.
+pub fn adding(path: &str, line: &str) -> String {
+    format!("diff --git a/{path} b/{path}\nnew file mode 100644\n--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+{line}\n")
+}
+
 /// The diff that turns the one line of a file into another.
 pub fn replacing(path: &str, old: &str, new: &str) -> String {
     format!("diff --git a/{path} b/{path}\n--- a/{path}\n+++ b/{path}\n@@ -1 +1 @@\n-{old}\n+{new}\n")

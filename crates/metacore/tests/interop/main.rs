@@ -2,8 +2,11 @@
 
 mod agents;
 mod cheats;
+#[path = "../fakes/mod.rs"]
+mod fakes;
 mod model;
 mod projects;
+mod remote;
 #[path = "../support/mod.rs"]
 mod support;
 mod table;

@@ -32,6 +32,7 @@ fn until_it_has_looked(jules: &Jules) {
 #[test]
 fn a_session_is_planned_reworked_and_merged_by_its_last_patch_with_no_pull_request() {
     let (hub, jules, base) = hub_and_jules("");
+    jules.instead("/activities", error(StatusCode::NOT_FOUND, "NOT_FOUND"));
     let task = hub.ask_for_a_fix(&[]);
     let session = jules.session(1);
     assert_eq!(session.field("automationMode"), "AUTOMATION_MODE_UNSPECIFIED");

@@ -95,7 +95,7 @@ def sdk_app(port):
         "capabilities": types.AgentCapabilities(streaming=MANNER == "streamed"),
         "default_input_modes": ["text/plain"],
         "default_output_modes": ["text/plain"],
-        "skills": [],
+        "skills": [types.AgentSkill(id="edit", name="Edit", description="Edits a file", tags=["code"])],
     }
     if is_legacy:
         from a2a.server.apps import A2AStarletteApplication

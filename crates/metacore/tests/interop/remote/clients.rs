@@ -29,7 +29,10 @@ fn the_python_client_of_either_version_submits_a_task_and_sees_it_merge() {
             assert_eq!(seen["task"]["status"]["state"], completed, "{seen:#}");
             assert_eq!(seen["task"]["artifacts"][0]["parts"][1]["data"]["commit"], commit);
             assert_eq!(seen["events"].to_string().contains("artifact"), manner == "streamed");
-            assert_eq!((&seen["cancel"], seen.get("listed")), (&json!(-32002), (kit == "1.0").then_some(&json!(["t1"]))));
+            assert_eq!(
+                (&seen["cancel"], seen.get("listed")),
+                (&json!(-32002), (kit == "1.0").then_some(&json!(["t1"])))
+            );
         }
     }
 }
@@ -55,6 +58,9 @@ fn the_python_clients_accept_the_scripted_peer_of_the_other_tests() {
         let seen = official.join().unwrap().json();
 
         assert_eq!(seen["events"].as_array().unwrap().len(), 5, "{seen:#}");
-        assert_eq!((&seen["task"]["artifacts"][0]["parts"][1]["text"], &seen["cancel"]), (&json!("ne"), &json!(-32002)));
+        assert_eq!(
+            (&seen["task"]["artifacts"][0]["parts"][1]["text"], &seen["cancel"]),
+            (&json!("ne"), &json!(-32002))
+        );
     }
 }

@@ -11,7 +11,7 @@ use crate::{installed, script};
 /// Runs one of the scripts here with the Python that has `kit`: `adk`, `1.0` or `0.3`.
 fn python(hub: &Hub, name: &str, kit: &str, arguments: &[&str]) -> Command {
     let python = installed(if kit == "0.3" { "a2a-0.3/bin/python" } else { "a2a/bin/python" });
-    hub.command(&text(&python), &[&[&text(&script(&format!("remote/{name}"))), kit], arguments].concat())
+    hub.command(&text(&python), &[&["-Wignore", &text(&script(&format!("remote/{name}"))), kit], arguments].concat())
 }
 
 fn buggy_project() -> Hub {

@@ -75,7 +75,7 @@ fn a_server_asks_reworks_and_merges(kit: &str) {
 
         assert_merged_after_a_rework(&hub, &hub.json(&["wait", "t1", "t2"])[0]);
         let log = hub.cli(&["logs", "t2"]).stdout;
-        assert!(log.contains("no longer works on dispatch t2.1"), "{log}");
+        assert!(log.contains("dispatch t2.1 was withdrawn from"), "{log}");
     }
 }
 
@@ -101,7 +101,9 @@ fn strip_the_header(proxy: &TcpListener, port: u16) {
             let mut buffer = vec![0; 1 << 16];
             while let Ok(length @ 1..) = client.read(&mut buffer) {
                 let lines = buffer[..length].split_inclusive(|byte| *byte == b'\n');
-                _ = server.write_all(&lines.filter(|line| !line.starts_with(b"a2a-extensions:")).collect::<Vec<_>>().concat());
+                _ = server.write_all(
+                    &lines.filter(|line| !line.starts_with(b"a2a-extensions:")).collect::<Vec<_>>().concat(),
+                );
             }
         });
     }
@@ -138,9 +140,13 @@ fn the_jules_worker_merges_through_a_fake_that_the_official_sdk_accepts() {
     jules.session(1).returns(&base, &add_with('+'));
     let seen = official.join().unwrap().json();
 
-    let activities = ["planGenerated", "planApproved", "userMessaged", "progressUpdated", "agentMessaged", "sessionCompleted"];
+    let activities =
+        ["planGenerated", "planApproved", "userMessaged", "progressUpdated", "agentMessaged", "sessionCompleted"];
     let patches = [json!({"unidiffPatch": add_with('+'), "baseCommitId": base})];
-    assert_eq!(seen, json!({"state": "completed", "activities": activities, "patches": patches, "titles": ["From the SDK"]}));
+    assert_eq!(
+        seen,
+        json!({"state": "completed", "activities": activities, "patches": patches, "titles": ["From the SDK"]})
+    );
 
     hub.configure(&(jules.worker() + "repos = { repo = \"acme/calc\" }\n"));
     hub.run("Fix add", &["calc.sh"], &["--detach"]);

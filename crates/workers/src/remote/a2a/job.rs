@@ -84,14 +84,14 @@ impl Following {
         let is_news = match &event {
             Event::Task(task) => (&task.status, &task.artifacts) != (&self.task.status, &self.task.artifacts),
             Event::ArtifactUpdate { artifact, .. } => {
-                self.streamed_bytes += artifact.parts.iter().map(parts::weight).sum::<usize>();
+                self.streamed_bytes += parts::weight(artifact);
                 true
             }
             Event::Message(_) | Event::StatusUpdate { .. } => true,
         };
         let said = self.said();
         self.task.absorb(event);
-        self.task.history = None;
+        (self.task.history, self.task.metadata) = (None, None);
         if Some(&self.task.id) != self.bookmark.task.as_ref() {
             return Err(Failure::crash(format!("it answered about another task, `{}`", clip(&self.task.id, 80))));
         } else if self.streamed_bytes > MAX_STREAMED_BYTES

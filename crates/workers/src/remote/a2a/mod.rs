@@ -166,14 +166,16 @@ impl Remote for A2a {
     }
 
     async fn recall(&self, thread: &Thread) -> Result<(), Failure> {
-        let (peer, known) = (self.discover(Duration::ZERO).await?, read_bookmark::<Bookmark>(thread));
+        let known = read_bookmark::<Bookmark>(thread);
+        // A peer that has never answered is not waited for a second time.
+        let peer = self.discover(if known.is_some() { TO_BEGIN } else { Duration::ZERO }).await?;
         let context = known.as_ref().and_then(|known| known.context.as_deref());
         let unacknowledged = match known.as_ref().filter(|known| known.tag == thread.tag) {
             Some(_) => None,
             None => peer.find(&thread.tag, context).await?.map(|found| found.task.id),
         };
         match unacknowledged.or(known.and_then(|known| known.task)) {
-            Some(id) => Ok(persist(Duration::ZERO, |_| peer.cancel(&id)).await?),
+            Some(id) => Ok(persist(TO_BEGIN, |_| peer.cancel(&id)).await?),
             None => Ok(()),
         }
     }

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use metacore_a2a::{Content, Part, Peer, Task};
+use metacore_a2a::{Artifact, Content, Part, Peer, Task};
 
 use crate::remote::answer::{Reading, is_diff};
 use crate::remote::patience::{OUTAGE, persist};
@@ -11,15 +11,17 @@ use crate::{Failure, LineKind};
 
 const DIFF_TYPES: [&str; 3] = ["text/x-diff", "text/x-patch", "application/x-patch"];
 
-/// About the memory that a part takes.
-pub fn weight(part: &Part) -> usize {
-    let content = match &part.content {
-        Content::Text(text) | Content::Raw(text) | Content::Url(text) => text.len(),
-        Content::Data(data) => data.to_string().len(),
+/// About the memory that an artifact takes.
+pub fn weight(artifact: &Artifact) -> usize {
+    let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
+    let weigh = |part: &Part| {
+        let content = match &part.content {
+            Content::Text(text) | Content::Raw(text) | Content::Url(text) => text.len(),
+            Content::Data(data) => data.to_string().len(),
+        };
+        size_of::<Part>() + content + length(&part.media_type) + length(&part.filename)
     };
-    content
-        + size_of::<Part>()
-        + [&part.media_type, &part.filename].into_iter().flatten().map(String::len).sum::<usize>()
+    artifact.artifact_id.len() + length(&artifact.name) + artifact.parts.iter().map(weigh).sum::<usize>()
 }
 
 /// Whether a part says that it is a diff, by its type, its own name or its artifact's.

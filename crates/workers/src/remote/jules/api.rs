@@ -51,6 +51,8 @@ impl Session {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Activity {
+    name: String,
+    id: String,
     pub create_time: String,
     pub artifacts: Vec<Artifact>,
     pub agent_messaged: Option<Said>,
@@ -59,6 +61,12 @@ pub struct Activity {
     pub progress_updated: Option<Step>,
     pub session_completed: Option<IgnoredAny>,
     pub session_failed: Option<Said>,
+}
+
+impl Activity {
+    pub fn key(&self) -> &str {
+        if self.id.is_empty() { &self.name } else { &self.id }
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -146,7 +154,7 @@ impl Api {
         for (name, value) in query.iter().filter_map(|(name, value)| Some((name, (*value)?))) {
             url.query_pairs_mut().append_pair(name, value);
         }
-        let request = Request { json, headers: &[], credential: Some(&self.key) };
+        let request = Request { json, credential: Some(&self.key), ..Request::default() };
         self.guard.send(url.as_str(), request).await?.json(MAX_REPLY_BYTES).await
     }
 

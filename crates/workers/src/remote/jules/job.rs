@@ -7,7 +7,7 @@ use metacore_contracts::text::clip;
 use metacore_http::Error;
 
 use super::api::{Api, Session, State};
-use super::story::{News, Story, time};
+use super::story::{News, Story};
 use super::{APPROVAL, Bookmark};
 use crate::remote::answer::Reading;
 use crate::remote::patience::{Backoff, OUTAGE, Outage};
@@ -29,19 +29,19 @@ struct Seen {
     state: State,
     /// How many plans there had been when the last was approved.
     approved: Option<u32>,
+    /// The activities of the session's earlier turns have all been read.
+    has_begun: bool,
 }
 
 impl Following {
     /// The state is read first, so that the activities that led to it are there.
     async fn look(&self, seen: &mut Seen, signs: &Signs) -> Result<Session, Error> {
-        let (id, Seen { story, news, state, approved }) = (&self.bookmark.session, seen);
-        let began = self.bookmark.after.as_deref().map(time).transpose()?;
+        let (id, Seen { story, news, state, approved, has_begun }) = (&self.bookmark.session, seen);
         let session = self.api.session(id).await?;
         story
-            .read_on(&self.api, id, |activity| {
-                if time(&activity.create_time).ok() > began {
-                    news.take(activity, signs);
-                }
+            .read_on(&self.api, id, |activity| match &self.bookmark.after {
+                Some(earlier) if !*has_begun => *has_begun = activity.key() == earlier,
+                _ => news.take(activity, signs),
             })
             .await?;
         // A wait in the service's queue is no stall, and no nudge would shorten it.
@@ -49,8 +49,11 @@ impl Following {
             signs.beat();
         }
         if session.state == State::AwaitingPlanApproval && self.approves_plans && *approved != Some(news.plans) {
-            self.api.approve_plan(id).await?;
-            signs.note("approved the plan");
+            match self.api.approve_plan(id).await {
+                // The plan was approved before it was listed, and the state lags behind.
+                Err(error) if error.status() == Some(400) && approved.is_some() => {}
+                approval => approval.map(|()| signs.note("approved the plan"))?,
+            }
             *approved = Some(news.plans);
         }
         Ok(session)

@@ -48,7 +48,7 @@ struct Bookmark {
     /// The number of the dispatch, and the base that it had.
     dispatch: u32,
     base: CommitId,
-    /// In a session that had earlier turns: the time of their last activity.
+    /// In a session that had earlier turns: the key of their last activity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     after: Option<String>,
 }
@@ -122,7 +122,7 @@ impl Jules {
         self.api.create(&session).await
     }
 
-    /// Gives the turn to an earlier session. Returns when its earlier turns ended, or nothing if it takes no more.
+    /// Gives the turn to an earlier session. Returns the last activity before its answer, or nothing if it takes no more.
     async fn resume(&self, id: &str, turn: &RemoteTurn) -> Result<Option<String>, Error> {
         let resume = async {
             let (session, mark) = (self.api.session(id).await?, format!("[{}]", turn.thread.tag));
@@ -130,7 +130,7 @@ impl Jules {
             story
                 .read_on(&self.api, id, |activity| {
                     if activity.user_messaged.as_ref().is_some_and(|said| said.text.starts_with(&mark)) {
-                        sent = Some(activity.create_time.clone());
+                        sent = Some(activity.key().to_owned());
                     }
                 })
                 .await?;

@@ -1,6 +1,7 @@
 //! What a session's activities come to.
 
-use std::time::SystemTime;
+use std::collections::HashSet;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use metacore_http::Error;
 
@@ -10,10 +11,14 @@ use crate::remote::Signs;
 
 /// In one reading. Past it, the service is taken to page in a circle.
 const MAX_PAGES: usize = 1000;
+/// The API filters for strictly newer activities, which would miss one that has the same time as the last.
+const OVERLAP: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub struct Story {
-    /// The time of the newest activity that was read.
+    read: HashSet<String>,
+    read_until: Option<SystemTime>,
+    /// The key of the newest activity that was read.
     pub newest: Option<String>,
     /// Each patch holds all that came before it.
     pub patch: Option<Patch>,
@@ -29,26 +34,21 @@ pub struct News {
     pub has_completed: bool,
 }
 
-/// The times have fractions of different lengths, so their text does not sort.
-pub fn time(text: &str) -> Result<SystemTime, Error> {
-    humantime::parse_rfc3339_weak(text)
-        .map_err(|_| Error::Malformed(format!("`{text}` is not the time of an activity")))
-}
-
 impl Story {
-    /// Shows `seen` each activity that is new. After an error it goes on where it stopped.
+    /// Shows `seen` each activity that is new, oldest first. After an error it goes on where it stopped.
     pub async fn read_on(&mut self, api: &Api, session: &str, mut seen: impl FnMut(&Activity)) -> Result<(), Error> {
-        let (after, mut token) = (self.newest.clone(), None);
-        let known = after.as_deref().map(time).transpose()?;
+        let after = self.read_until.and_then(|time| time.checked_sub(OVERLAP)).filter(|time| *time > UNIX_EPOCH);
+        let (after, mut token) = (after.map(|time| humantime::format_rfc3339_micros(time).to_string()), None);
         for _ in 0..MAX_PAGES {
             let page = api.activities(session, after.as_deref(), token.as_deref()).await?;
             token = page.next();
             for activity in page.items {
-                if Some(time(&activity.create_time)?) > known {
+                if self.read.insert(activity.key().to_owned()) {
                     seen(&activity);
+                    self.newest = Some(activity.key().to_owned());
+                    self.read_until = humantime::parse_rfc3339(&activity.create_time).ok();
                     let patches = activity.artifacts.into_iter().filter_map(|artifact| artifact.change_set?.git_patch);
                     self.patch = patches.last().or(self.patch.take());
-                    self.newest = Some(activity.create_time);
                 }
             }
             if token.is_none() {
