@@ -45,6 +45,8 @@ as_json_string!(Span, "A length of time, such as 90s, 30m or 1h");
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Timestamp(pub u64);
 
+const DAY_MS: u64 = 86_400_000;
+
 impl Timestamp {
     /// The time from `earlier` to this, or zero.
     pub fn since(self, earlier: Self) -> Duration {
@@ -57,7 +59,12 @@ impl Timestamp {
 
     /// Whole UTC days since 1970.
     pub fn day(self) -> u64 {
-        self.0 / 86_400_000
+        self.0 / DAY_MS
+    }
+
+    /// The start of its UTC day.
+    pub fn midnight(self) -> Self {
+        Self(self.day() * DAY_MS)
     }
 }
 

@@ -84,6 +84,15 @@ impl NewTask {
         let files = files.into_iter().map(Into::into).collect();
         Self { repo: repo.into(), branch: branch.into(), prompt: prompt.into(), files, ..Self::default() }
     }
+
+    /// With no `files`, lets the change touch any path and has a person approve it. Says whether it did.
+    pub fn open_an_empty_scope(&mut self) -> bool {
+        let is_empty = self.files.is_empty();
+        if is_empty {
+            (self.files, self.hitl) = (vec!["**".to_owned()], Some(true));
+        }
+        is_empty
+    }
 }
 
 /// Something that happened to a task outside the hub.

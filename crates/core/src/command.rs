@@ -262,6 +262,12 @@ pub enum Operation {
     RevokeToken {
         digest: Digest,
     },
+    /// Spend a sign-in link whose signature holds.
+    SignIn {
+        link: Digest,
+        expires: Timestamp,
+    },
+    SignOut,
     /// `committed` is the agent's prompt on the repo's target.
     ChangePrompt {
         source: String,

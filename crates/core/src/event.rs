@@ -211,6 +211,13 @@ pub enum HubEvent {
     TokenRevoked {
         digest: Digest,
     },
+    /// A sign-in link was spent.
+    SignedIn {
+        link: Digest,
+        expires: Timestamp,
+    },
+    /// Every session of the console has ended, and every link.
+    SignedOut,
     QueuePaused,
     QueueResumed,
     /// The evidence on which the target is about to move.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::learning::Learning;
 use crate::nodes::Nodes;
+use crate::sign_in::SignIns;
 use crate::task::{Lane, is_default};
 use crate::{Digest, Entry, EntryRef, Event, HubEvent, Record, Refusal, Rulebook, Task};
 
@@ -36,6 +37,8 @@ pub struct Board {
     pub spend: DailySpend,
     #[serde(skip_serializing_if = "is_default")]
     pub nodes: Nodes,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sign_ins: SignIns,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -108,6 +111,8 @@ impl Hub {
                 nodes.hub_ids.insert(hub_id.clone());
             }
             HubEvent::NodeLeft { node } => _ = Arc::make_mut(board).nodes.live.remove(node),
+            HubEvent::SignedIn { link, expires } => Arc::make_mut(board).sign_ins.spend(link, *expires),
+            HubEvent::SignedOut => Arc::make_mut(board).sign_ins.epoch += 1,
             HubEvent::QueuePaused => Arc::make_mut(board).queue_paused = true,
             HubEvent::QueueResumed => Arc::make_mut(board).queue_paused = false,
             HubEvent::CandidatePassed { lane, .. } if board.targets.contains(lane) => {}

@@ -29,6 +29,7 @@ pub mod queue;
 mod refusal;
 pub mod reroute;
 mod rulebook;
+pub mod sign_in;
 mod state;
 pub mod task;
 pub mod ticket;

@@ -20,6 +20,8 @@ pub enum Refusal {
     OtherTask(DispatchId),
     #[error("this token was for dispatch {0}, which is over")]
     TokenExpired(DispatchId),
+    #[error("this sign-in link was used already, or has expired")]
+    SpentLink,
 
     #[error("there is no task {0}")]
     UnknownTask(TaskId),
@@ -118,7 +120,7 @@ impl Refusal {
         use Refusal::*;
         match self {
             WrongRole { .. } | OperatorOnly(_) | OtherTask(_) => Fault::Forbidden,
-            TokenExpired(_) => Fault::Unauthenticated,
+            TokenExpired(_) | SpentLink => Fault::Unauthenticated,
             UnknownTask(_) => Fault::NotFound,
             UnknownMap { .. } | UnknownAgent(_) | UnknownGate { .. } | BrokenMap { .. } | BadFile(_) | BadGlob(_) => {
                 Fault::Invalid
@@ -136,6 +138,7 @@ impl Refusal {
             OtherTask(_) | TokenExpired(_) => {
                 "a worker's token is good for one dispatch; `next` gives each its own".into()
             }
+            SpentLink => "`metacore open` makes a new one".into(),
             UnknownTask(_) => "`metacore list` shows the tasks".into(),
             UnknownMap { map: word, known } | UnknownGate { gate: word, known } => {
                 suggest(word, known.iter().map(String::as_str))

@@ -1,6 +1,6 @@
 //! A task as every interface shows it.
 
-use metacore_contracts::evidence::GateResult;
+use metacore_contracts::evidence::{GateResult, Outcome};
 use metacore_contracts::messages::Role;
 use metacore_contracts::{CommitId, DispatchId, NodeId, TaskId, Timestamp, text};
 use schemars::JsonSchema;
@@ -57,6 +57,12 @@ pub struct TaskView {
     /// Among several daemons, the one that does its work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runs_on: Option<NodeId>,
+    /// What an operator can do with it now, the likeliest first.
+    #[serde(default)]
+    pub moves: Vec<Move>,
+    /// The failed gates that an approval must waive.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub to_waive: Vec<String>,
     pub submitted: Timestamp,
     pub updated: Timestamp,
     /// The request. Lists leave it out.
@@ -76,6 +82,18 @@ pub struct HoldView {
     pub cause: String,
     /// The commands that move the task on, the likeliest first.
     pub next: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Move {
+    Approve,
+    Rework,
+    Retry,
+    Reroute,
+    Cancel,
+    Label,
+    Revert,
 }
 
 impl Task {
@@ -115,6 +133,8 @@ impl Task {
             offered: offer.clone().and_then(Result::ok),
             not_offered: offer.and_then(Result::err),
             runs_on: self.runs_on,
+            moves: self.moves(),
+            to_waive: self.red_gates().filter(|red| red.outcome == Outcome::Fail).map(|red| red.name.clone()).collect(),
             submitted: self.submitted,
             updated: self.updated,
             prompt: None,
@@ -139,19 +159,39 @@ impl Task {
         })
     }
 
+    pub fn moves(&self) -> Vec<Move> {
+        let mut moves = Vec::new();
+        if let Some(hold) = &self.hold {
+            moves.extend(hold.kind.exits().iter().filter_map(|exit| match exit {
+                Exit::Approve => self.has_reached_review().then_some(Move::Approve),
+                Exit::Retry => Some(Move::Retry),
+                Exit::Reroute => Some(Move::Reroute),
+            }));
+            let rework_first = matches!(hold.kind, HoldKind::ReworkLimit | HoldKind::NeedsOrchestrator);
+            moves.insert(if rework_first { 0 } else { moves.len() }, Move::Rework);
+        }
+        let others = [
+            (Move::Cancel, !self.state().has_ended() && self.intent().is_none()),
+            (Move::Label, self.label.is_some() || self.green_approval().is_some()),
+            (Move::Revert, self.state() == State::Merged),
+        ];
+        moves.extend(others.into_iter().filter_map(|(offered, is_open)| is_open.then_some(offered)));
+        moves
+    }
+
     fn hold_view(&self, hold: &Hold) -> HoldView {
         let id = self.id;
         let waivers: String = self.red_gates().map(|red| format!(" --waive {}", red.name)).collect();
         let reason = if waivers.is_empty() { "" } else { " --reason \"WHY\"" };
-        let command = |exit: &Exit| match exit {
-            Exit::Approve => self.has_reached_review().then(|| format!("metacore approve {id}{waivers}{reason}")),
-            Exit::Retry => Some(format!("metacore retry {id}")),
-            Exit::Reroute => Some(format!("metacore reroute request {id} --situation \"WHERE\" --misfit \"WHY\"")),
+        let command = |offered| match offered {
+            Move::Approve => Some(format!("metacore approve {id}{waivers}{reason}")),
+            Move::Rework => Some(format!("metacore rework {id} \"INSTRUCTIONS\"")),
+            Move::Retry => Some(format!("metacore retry {id}")),
+            Move::Reroute => Some(format!("metacore reroute request {id} --situation \"WHERE\" --misfit \"WHY\"")),
+            Move::Cancel => Some(format!("metacore cancel {id}")),
+            Move::Label | Move::Revert => None,
         };
-        let mut next: Vec<String> = hold.kind.exits().iter().filter_map(command).collect();
-        let rework_first = matches!(hold.kind, HoldKind::ReworkLimit | HoldKind::NeedsOrchestrator);
-        next.insert(if rework_first { 0 } else { next.len() }, format!("metacore rework {id} \"INSTRUCTIONS\""));
-        next.push(format!("metacore cancel {id}"));
+        let next: Vec<String> = self.moves().into_iter().filter_map(command).collect();
         let message = format!("{}. Next: {}", hold.cause.trim_end_matches('.'), next[0]);
         let message = if hold.kind == HoldKind::Checkout { hold.cause.clone() } else { message };
         HoldView { kind: hold.kind, message, cause: hold.cause.clone(), next }

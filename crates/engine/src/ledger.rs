@@ -6,8 +6,8 @@ use std::sync::Arc;
 use metacore_contracts::TaskId;
 use metacore_core::command::{Command, Context};
 use metacore_core::learning::Learning;
-use metacore_core::{Board, Digest, Entry, EntryRef, Fault, Hub, HubEvent, Record, Task};
-use metacore_store::{Batch, Changes, Head, KeyUse, Store, TaskRow};
+use metacore_core::{Board, Digest, Entry, EntryRef, Event, Fault, Hub, HubEvent, Record, Task};
+use metacore_store::{Batch, Changes, Head, Heading, KeyUse, Store, TaskRow};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -109,6 +109,17 @@ pub(crate) fn task_row(task: &Task) -> TaskRow {
     }
 }
 
+/// Has the store find a task by its request, and `entry` by its task.
+fn index(entry: &Entry, seq: u64, batch: &mut Batch) {
+    let Record::Task { task: TaskId(task), event } = &entry.record else { return };
+    // Thousands of heartbeats would push everything else out of a history.
+    batch.history.extend((!matches!(event, Event::Heartbeat)).then_some((*task, seq)));
+    if let Event::Submitted { spec, .. } = event {
+        let words = [&spec.branch, &spec.prompt].map(|text| crate::browse::words(text)).concat();
+        batch.headings.push(Heading { task: *task, repo: spec.repo.clone(), words });
+    }
+}
+
 pub(crate) fn load_task(store: &dyn Store, id: TaskId) -> Result<Option<Arc<Task>>> {
     store.task(id.0)?.map(|row| decode(format_args!("task {id}"), &row.json)).transpose()
 }
@@ -158,8 +169,10 @@ impl Ledger {
     pub fn commit(&mut self, jobs: &[Job], context: &Context, changed: &mut Vec<Arc<Task>>) -> Result<Vec<Outcome>> {
         for _ in 0..MAX_RACES {
             self.catch_up(changed)?;
-            let (mut batch, mut before) =
-                (Batch { expected: self.head.clone(), ..Batch::default() }, Before::of(&self.hub));
+            let (mut batch, mut before) = (
+                Batch { expected: self.head.clone(), at_ms: context.now.0, ..Batch::default() },
+                Before::of(&self.hub),
+            );
             let outcomes = jobs.iter().map(|job| self.decide_one(job, context, &mut batch, &mut before)).collect();
             let touched = self.complete(&mut batch, &before);
             let Err(error) =
@@ -266,6 +279,7 @@ impl Ledger {
             }
             _ => None,
         });
+        index(entry, row.seq, batch);
         batch.rows.push(row);
     }
 

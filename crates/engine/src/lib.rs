@@ -9,7 +9,9 @@
 
 pub mod api;
 mod audit;
+mod browse;
 mod calibration;
+mod changes;
 mod checkpoints;
 mod doctor;
 mod effects;
@@ -29,6 +31,7 @@ mod prompts;
 mod query;
 mod replay;
 pub mod repo;
+mod sign_in;
 mod site;
 mod supervisor;
 mod tokens;
@@ -36,10 +39,12 @@ mod toolchains;
 mod turn_calls;
 mod upkeep;
 
+pub use browse::{MAX_HELD_SHOWN, MAX_HISTORY};
 pub use engine::{Engine, Options, SettingsSource};
 pub use error::{Error, Result};
 pub use home::{Home, HomeLock};
 pub use intake::{Address, DRAFT, Input, MISFIT, REWORK};
+pub use sign_in::{SIGN_IN_PATH, Session, signed_out};
 pub use tokens::{Secret, dispatch_of};
 
 pub(crate) use host::{blocking, now};

@@ -18,6 +18,7 @@ use crate::supervisor::Following;
 use crate::{Engine, Error, Result, blocking, ledger};
 
 const DEFAULT_PAGE: usize = 100;
+const MAX_SEARCH_WORDS: usize = 16;
 const MAX_DIFF_BYTES: usize = 64 << 20;
 const LOG_PAGE_BYTES: usize = 256 << 10;
 /// What a task waits for is not logged, so a watcher looks at it this often.
@@ -43,19 +44,24 @@ impl Engine {
 
     pub async fn list(&self, caller: Caller, query: ListQuery) -> Result<Vec<TaskView>> {
         caller.may(Action::Browse)?;
+        let words = crate::browse::words(query.search.as_deref().unwrap_or_default());
+        if words.len() > MAX_SEARCH_WORDS {
+            return Err(Error::invalid(format!("a search has {MAX_SEARCH_WORDS} words at most")).hint("leave some out"));
+        }
         let page = Page {
             state: query.state.map(|state| state.name()),
-            live_only: query.state.is_some_and(|state| !state.has_ended()),
+            repo: query.repo,
+            words,
             before: query.before.map(|task| task.0),
             limit: query.limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE),
+            ..Page::default()
         };
         let engine = self.clone();
-        blocking(move || {
-            let mut rows = engine.store.tasks(&page)?;
-            rows.reverse();
-            Ok::<_, Error>(ledger::readable(rows).map(|task| task.summary(engine.note(&task))).collect())
-        })
-        .await
+        Ok(blocking(move || engine.summaries(&page)).await?.into_iter().rev().collect())
+    }
+
+    pub(crate) fn summaries(&self, page: &Page) -> Result<Vec<TaskView>> {
+        Ok(ledger::readable(self.store.tasks(page)?).map(|task| task.summary(self.note(&task))).collect())
     }
 
     /// The task once `holds` is true of it.
@@ -125,13 +131,18 @@ impl Engine {
     /// The task's newest snapshot against its base.
     pub async fn diff(&self, caller: Caller, id: TaskId) -> Result<Vec<u8>> {
         let task = self.task_for(caller, Action::Read, id)?;
-        let none = || {
-            Error::new(Fault::Conflict, format!("task {id} has no snapshot yet")).hint("one is taken when a turn ends")
-        };
-        let repo = self.repo_of(&task).await?;
-        let (diff, _) = repo.diff(self.work_of(&*repo, &task).await?.ok_or_else(none)?, MAX_DIFF_BYTES).await?;
+        let diff = self.diff_of(&task, MAX_DIFF_BYTES).await?;
         let too_large = || Error::new(Fault::TooLarge, format!("the diff is larger than {} MiB", MAX_DIFF_BYTES >> 20));
         if diff.len() < MAX_DIFF_BYTES { Ok(diff) } else { Err(too_large().hint("look at the task's branch with git")) }
+    }
+
+    pub(crate) async fn diff_of(&self, task: &Arc<Task>, max_bytes: usize) -> Result<Vec<u8>> {
+        let none = || {
+            let none = format!("task {} has no snapshot yet", task.id);
+            Error::new(Fault::Conflict, none).hint("one is taken when a turn ends")
+        };
+        let repo = self.repo_of(task).await?;
+        Ok(repo.diff(self.work_of(&*repo, task).await?.ok_or_else(none)?, max_bytes).await?.0)
     }
 
     /// An arbiter may not read transcripts: the author's story must not sway it.
@@ -159,6 +170,17 @@ impl Engine {
         }
     }
 
+    /// The cursor at which the task's transcript ends now.
+    pub async fn transcript_end(&self, caller: Caller, id: TaskId) -> Result<u64> {
+        self.task_for(caller, Action::Drive, id)?;
+        let engine = self.clone();
+        blocking(move || match engine.store.shared() {
+            Some(store) => Result::<_>::Ok(store.last_page(crate::nodes::output(id, false))?),
+            None => Ok(metacore_workers::transcript_end(&engine.home.transcript(id))?),
+        })
+        .await
+    }
+
     pub fn queue(&self, caller: Caller) -> Result<QueueView> {
         caller.may(Action::Browse)?;
         let (now, mut entries) = (crate::now(), Vec::new());
@@ -173,7 +195,7 @@ impl Engine {
                 title: task.title(),
             }));
         }
-        Ok(QueueView { paused: self.supervisor.board().queue_paused, entries })
+        Ok(QueueView { paused: self.supervisor.board().queue_paused, entries, batches: self.supervisor.batches.all() })
     }
 
     pub async fn repo(&self, caller: Caller, query: RepoQuery) -> Result<RepoView> {

@@ -31,6 +31,9 @@ pub(crate) struct Supervisor {
     /// The board's, apart, so that those who wait on them do not wake for each cent spent.
     pub nodes: watch::Sender<Arc<Nodes>>,
     pub head: watch::Sender<Head>,
+    /// Changes with what is shown and is not in the log: notes, batches and dead letters.
+    pub unlogged: watch::Sender<()>,
+    pub batches: crate::lane::Batches,
 }
 
 struct Followed {
@@ -77,6 +80,7 @@ impl Supervisor {
     pub fn waiting(&self, tasks: impl IntoIterator<Item = TaskId>, what: impl Into<Arc<str>>) -> Waiting<'_> {
         let waiting = Waiting { supervisor: self, tasks: tasks.into_iter().collect(), what: what.into() };
         self.notes.lock().extend(waiting.tasks.iter().map(|task| (*task, waiting.what.clone())));
+        self.unlogged.send_replace(());
         waiting
     }
 
@@ -103,6 +107,7 @@ impl Drop for Waiting<'_> {
                 notes.remove(task);
             }
         }
+        self.supervisor.unlogged.send_replace(());
     }
 }
 

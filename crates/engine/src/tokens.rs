@@ -13,7 +13,7 @@ use crate::api::{NewToken, TokenView};
 use crate::{Engine, Error, Home, Result};
 
 /// The sandbox's redactor knows tokens by this.
-const PREFIX: &str = "mct_";
+pub(crate) const PREFIX: &str = "mct_";
 
 pub(crate) fn sign(key: &[u8], message: &[u8]) -> String {
     hex::encode(mac(key, message))
@@ -72,8 +72,13 @@ impl Secret {
         SigningKey::from_bytes(&mac(&self.key, b"signing key"))
     }
 
+    /// 160 bits that only a holder of the secret can give for `claim`.
+    pub(crate) fn tag(&self, claim: &str) -> String {
+        sign(&self.key, claim.as_bytes())[..40].to_owned()
+    }
+
     pub(crate) fn worker_token(&self, dispatch: DispatchId) -> String {
-        format!("{PREFIX}{dispatch}_{}", &sign(&self.key, format!("worker {dispatch}").as_bytes())[..40])
+        format!("{PREFIX}{dispatch}_{}", self.tag(&format!("worker {dispatch}")))
     }
 }
 

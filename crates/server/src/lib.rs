@@ -2,6 +2,7 @@
 
 mod a2a;
 mod extract;
+mod front_door;
 mod openapi;
 mod operations;
 mod routes;
@@ -14,7 +15,8 @@ use axum::routing::get;
 use metacore_core::Fault;
 use metacore_engine::{Engine, Error};
 
-pub use extract::{ACT_AS_ORCHESTRATOR, bearer};
+pub use extract::{ACT_AS_ORCHESTRATOR, bearer, status_of};
+pub use front_door::behind_the_front_door;
 pub use openapi::document as openapi;
 pub use operations::{probes, up_to_date};
 

@@ -87,7 +87,7 @@ where
 }
 
 pub fn all() -> Vec<Route> {
-    [inputs(), tasks(), learning(), hub()].into_iter().flatten().collect()
+    [inputs(), tasks(), review(), learning(), hub()].into_iter().flatten().collect()
 }
 
 fn inputs() -> Vec<Route> {
@@ -143,6 +143,21 @@ fn tasks() -> Vec<Route> {
         route("POST /v1/watch", Read, "Follow tasks until each has ended or is held", streams::watch)
             .takes::<Vec<TaskId>>()
             .gives_as::<TaskView>(JSON_LINES),
+    ]
+}
+
+fn review() -> Vec<Route> {
+    type Task = Id<TaskId>;
+    let inbox = async |Call(engine, caller): Call| Reply::Ok(Json(engine.inbox(caller).await?));
+    let changes = async |Call(engine, caller): Call, Id(id): Task| Reply::Ok(Json(engine.changes(caller, id?).await?));
+    let history = async |Call(engine, caller): Call, Id(id): Task| Reply::Ok(Json(engine.history(caller, id?).await?));
+    let link = async |Call(engine, caller): Call| Reply::Ok(Json(engine.sign_in_link(caller)?));
+    vec![
+        route("GET /v1/inbox", Browse, "What is held, running, queued and merged today", inbox).gives::<Inbox>(),
+        route("GET /v1/tasks/{id}/changes", Read, "A task's diff file by file, with marks", changes).gives::<Changes>(),
+        route("GET /v1/tasks/{id}/history", Drive, "A task's rows of the log", history).gives::<Vec<Value>>(),
+        route("POST /v1/sign-in-links", Operate, "Make a link that signs in to the console", link)
+            .gives::<SignInLink>(),
     ]
 }
 

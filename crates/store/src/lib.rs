@@ -60,6 +60,21 @@ pub struct Batch {
     pub tasks: Vec<TaskRow>,
     pub records: Vec<Record>,
     pub keys: Vec<(String, KeyUse)>,
+    /// When it was decided, and so when those of `tasks` that have a new state entered it.
+    pub at_ms: u64,
+    /// Of those of `tasks` that are new.
+    pub headings: Vec<Heading>,
+    /// Each of `rows` that belongs to a task's history: the task, and the row's number.
+    pub history: Vec<(u32, u64)>,
+}
+
+/// What a task is found by. It never changes.
+#[derive(Debug)]
+pub struct Heading {
+    pub task: u32,
+    pub repo: String,
+    /// Each has only letters and digits.
+    pub words: Vec<String>,
 }
 
 /// A task's state after the batch, so that nothing needs to replay the log.
@@ -91,13 +106,37 @@ pub struct KeyUse {
     pub at_ms: u64,
 }
 
-/// A page of tasks, newest first.
+/// A page of the tasks that meet every condition.
 #[derive(Clone, Debug, Default)]
 pub struct Page {
     pub state: Option<&'static str>,
     pub live_only: bool,
+    /// They entered their state at this time or later.
+    pub since_ms: u64,
+    pub repo: Option<String>,
+    /// The task's heading has each. Only letters and digits.
+    pub words: Vec<String>,
     pub before: Option<u32>,
+    pub order: Order,
     pub limit: usize,
+}
+
+impl Page {
+    /// Each word, and whether it may be the start of a longer one. A single letter would start too many.
+    fn terms(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.words.iter().map(|word| (word.as_str(), word.chars().count() > 1))
+    }
+}
+
+/// Which tasks come first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Order {
+    #[default]
+    Newest,
+    /// Those that have been in their state longest.
+    Longest,
+    /// Those that entered their state last.
+    Latest,
 }
 
 /// How long an idempotency key is remembered.
@@ -114,6 +153,10 @@ pub trait Store: Send + Sync {
     fn last_task(&self) -> Result<u32>;
     fn active_tasks(&self) -> Result<Vec<(u32, String)>>;
     fn tasks(&self, page: &Page) -> Result<Vec<(u32, String)>>;
+    /// How many tasks are in `state`, and entered it at `since_ms` or later.
+    fn count(&self, state: &str, since_ms: u64) -> Result<u64>;
+    /// The newest rows of a task's history, newest first.
+    fn history(&self, task: u32, limit: usize) -> Result<Vec<Row>>;
 
     fn records(&self, kind: &str) -> Result<Vec<(String, String)>>;
     /// For state that follows from no entry, such as how far a reader of the log has come.

@@ -28,6 +28,8 @@ pub trait Shared: Send + Sync {
     fn add_page(&self, output: Output, json: &str, keep_bytes: u64) -> Result<()>;
     /// The first page after the one numbered `after`, with its number.
     fn page(&self, output: Output, after: u64) -> Result<Option<(u64, String)>>;
+    /// The number of the last page, or 0.
+    fn last_page(&self, output: Output) -> Result<u64>;
 
     /// Whether the server lets this machine in with no password, as it then would an agent.
     fn admits_strangers(&self) -> bool;

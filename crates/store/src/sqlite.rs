@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Params, Row, TransactionBehavior, params};
 
-use crate::{Batch, Error, Head, KEY_LIFETIME_MS, KeyUse, Page, Record, Result, Store, TaskRow};
+use crate::{Batch, Error, Head, Heading, KEY_LIFETIME_MS, KeyUse, Order, Page, Record, Result, Store, TaskRow};
 
 /// The store format that this version writes. It is SQLite's `user_version`.
 pub const FORMAT: u32 = MIGRATIONS.len() as u32;
@@ -17,7 +17,7 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_IDLE_READERS: usize = 2;
 
 /// The one at index N takes a store from format N to N + 1. A released one never changes.
-const MIGRATIONS: [&str; 1] = ["
+const MIGRATIONS: [&str; 2] = ["
     CREATE TABLE log (seq INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL) STRICT;
     CREATE TABLE tasks (
         id INTEGER PRIMARY KEY, state TEXT NOT NULL, live INTEGER NOT NULL, active INTEGER NOT NULL, json TEXT NOT NULL
@@ -28,6 +28,22 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE INDEX keys_by_age ON keys (at);
     CREATE TABLE letters (id INTEGER PRIMARY KEY AUTOINCREMENT, class TEXT NOT NULL, json TEXT NOT NULL) STRICT;
     CREATE INDEX letters_by_class ON letters (class, id);
+", "
+    -- Narrow, so that a filter can read all of it in a few milliseconds.
+    CREATE TABLE listings (id INTEGER PRIMARY KEY, state TEXT NOT NULL, since INTEGER NOT NULL, repo TEXT) STRICT;
+    CREATE INDEX listings_by_state ON listings (state, since);
+    CREATE VIRTUAL TABLE words USING fts5 (text, content = '', detail = none, columnsize = 0, tokenize = ascii);
+    CREATE VIRTUAL TABLE word_uses USING fts5vocab (words, instance);
+    CREATE TABLE history (task INTEGER, seq INTEGER, PRIMARY KEY (task, seq)) STRICT, WITHOUT ROWID;
+
+    INSERT INTO listings
+        SELECT id, state, coalesce(json ->> '$.updated', 0), json ->> '$.spec.repo' FROM tasks WHERE json_valid(json);
+    INSERT INTO words (rowid, text)
+        SELECT id, (json ->> '$.spec.branch') || ' ' || substr(json ->> '$.spec.prompt', 1, 16384)
+        FROM tasks WHERE json_valid(json);
+    INSERT INTO history
+        SELECT CAST(substr(entry ->> '$.task', 2) AS INTEGER), seq FROM log
+        WHERE CASE WHEN json_valid(entry) THEN entry ->> '$.task' NOTNULL AND entry ->> '$.event.type' != 'heartbeat' END;
 "];
 
 pub struct Sqlite {
@@ -83,6 +99,21 @@ impl Sqlite {
         self.rows("SELECT fingerprint, task, at, key FROM keys ORDER BY at", [], |row| Ok((row.get(3)?, key_use(row)?)))
     }
 
+    /// Each task's heading, and when it entered its state.
+    pub(crate) fn all_listings(&self) -> Result<Vec<(Heading, u64)>> {
+        let sql = "SELECT id, coalesce(repo, ''), coalesce(said, ''), since FROM listings LEFT JOIN (
+            SELECT doc, group_concat(term, ' ') AS said FROM word_uses WHERE length(term) <= 256 GROUP BY doc
+        ) ON doc = id";
+        self.rows(sql, [], |row| {
+            let words = row.get_ref(2)?.as_str()?.split_terminator(' ').map(str::to_owned).collect();
+            Ok((Heading { task: row.get(0)?, repo: row.get(1)?, words }, row.get(3)?))
+        })
+    }
+
+    pub(crate) fn all_history(&self) -> Result<Vec<(u32, u64)>> {
+        self.rows("SELECT task, seq FROM history", [], |row| row.try_into())
+    }
+
     pub(crate) fn all_records(&self) -> Result<Vec<(String, String, String)>> {
         self.rows("SELECT kind, key, json FROM records", [], |row| row.try_into())
     }
@@ -126,6 +157,23 @@ fn put(db: &Connection, record: &Record) -> Result<()> {
     Ok(())
 }
 
+fn index(db: &Connection, batch: &Batch) -> Result<()> {
+    let mut list = db.prepare_cached(
+        "INSERT INTO listings (id, state, since) VALUES (?1, ?2, ?3)
+        ON CONFLICT DO UPDATE SET state = ?2, since = ?3 WHERE state != ?2",
+    )?;
+    for task in &batch.tasks {
+        list.execute(params![task.id, task.state, batch.at_ms])?;
+    }
+    for heading in &batch.headings {
+        db.prepare_cached("UPDATE listings SET repo = ? WHERE id = ?")?.execute(params![heading.repo, heading.task])?;
+        db.prepare_cached("INSERT INTO words (rowid, text) VALUES (?, ?)")?
+            .execute(params![heading.task, heading.words.join(" ")])?;
+    }
+    let mut mention = db.prepare_cached("INSERT INTO history VALUES (?, ?)")?;
+    Ok(batch.history.iter().try_for_each(|pair| mention.execute(*pair).map(drop))?)
+}
+
 impl Store for Sqlite {
     fn head(&self) -> Result<Head> {
         self.read(head)
@@ -145,6 +193,7 @@ impl Store for Sqlite {
                 replace.execute(params![task.id, task.state, task.live, task.active, task.json])?;
             }
             batch.records.iter().try_for_each(|record| put(db, record))?;
+            index(db, batch)?;
             for (key, used) in &batch.keys {
                 db.prepare_cached("DELETE FROM keys WHERE at < ?")?
                     .execute([used.at_ms.saturating_sub(KEY_LIFETIME_MS)])?;
@@ -188,10 +237,41 @@ impl Store for Sqlite {
     }
 
     fn tasks(&self, page: &Page) -> Result<Vec<(u32, String)>> {
-        let from = if page.live_only { "tasks INDEXED BY live_tasks WHERE live AND" } else { "tasks WHERE" };
-        let sql =
-            format!("SELECT id, json FROM {from} id < ?1 AND (?2 IS NULL OR state = ?2) ORDER BY id DESC LIMIT ?3");
-        self.pairs(&sql, params![page.before.unwrap_or(u32::MAX), page.state, page.limit])
+        // The source is named, so that its own order is the one asked for and the read ends at the limit.
+        let (from, order) = match (page.order, page.words.is_empty()) {
+            (Order::Newest, true) => ("listings NOT INDEXED", "id DESC"),
+            (Order::Newest, false) => ("words CROSS JOIN listings ON id = words.rowid", "words.rowid DESC"),
+            (Order::Longest, _) => ("listings", "since, id"),
+            (Order::Latest, _) => ("listings", "since DESC, id DESC"),
+        };
+        let has_words = match page.order {
+            _ if page.words.is_empty() => "",
+            Order::Newest => "AND words MATCH ?6",
+            Order::Longest | Order::Latest => "AND id IN (SELECT rowid FROM words WHERE words MATCH ?6)",
+        };
+        let live = if page.live_only { "AND +id IN (SELECT id FROM tasks WHERE live)" } else { "" };
+        let in_state = if page.state.is_some() { "AND state = ?2" } else { "" };
+        let sql = format!(
+            "SELECT id, (SELECT json FROM tasks WHERE tasks.id = listings.id) FROM {from}
+            WHERE +id < ?1 {in_state} {live} {has_words} AND since >= ?4 AND (?5 IS NULL OR repo = ?5)
+            ORDER BY {order} LIMIT ?3"
+        );
+        let term = |(word, is_prefix)| format!("\"{word}\"{} ", if is_prefix { "*" } else { "" });
+        let terms: String = page.terms().map(term).collect();
+        let all = params![page.before.unwrap_or(u32::MAX), page.state, page.limit, page.since_ms, page.repo, terms];
+        self.pairs(&sql, &all[..all.len() - usize::from(page.words.is_empty())])
+    }
+
+    fn count(&self, state: &str, since_ms: u64) -> Result<u64> {
+        let sql = "SELECT count(*) FROM listings WHERE state = ? AND since >= ?";
+        self.read(|db| db.prepare_cached(sql)?.query_row(params![state, since_ms], |row| row.get(0)))
+    }
+
+    fn history(&self, task: u32, limit: usize) -> Result<Vec<crate::Row>> {
+        let sql = "SELECT seq, entry, hash FROM history JOIN log USING (seq) WHERE task = ? ORDER BY seq DESC LIMIT ?";
+        self.rows(sql, params![task, limit], |row| {
+            Ok(crate::Row { seq: row.get(0)?, entry: row.get(1)?, hash: row.get(2)? })
+        })
     }
 
     fn records(&self, kind: &str) -> Result<Vec<(String, String)>> {

@@ -3,8 +3,8 @@
 mod server;
 
 use metacore_store::{
-    Batch, Break, Error, FORMAT, Head, KEY_LIFETIME_MS, KeyUse, Page, Postgres, Record, Sqlite, Store, TaskRow,
-    Verifier,
+    Batch, Break, Error, FORMAT, Head, Heading, KEY_LIFETIME_MS, KeyUse, Order, Page, Postgres, Record, Sqlite, Store,
+    TaskRow, Verifier,
 };
 
 /// Somewhere that a store can be opened, any number of times.
@@ -54,6 +54,7 @@ on_every_store!(
     an_edit_and_a_removal_are_found_at_their_entry,
     a_flood_of_one_class_of_letters_evicts_no_other,
     tasks_are_paged_newest_first_and_only_active_ones_load_at_start,
+    tasks_are_found_by_word_and_repo_and_ordered_by_their_last_change_of_state,
     a_long_log_is_scanned_whole_from_any_entry,
     records_are_replaced_and_keys_expire,
 );
@@ -145,8 +146,36 @@ fn tasks_are_paged_newest_first_and_only_active_ones_load_at_start(fresh: &dyn F
     let ids = |page| store.tasks(&page).unwrap().into_iter().map(|(id, _)| id).collect::<Vec<_>>();
 
     assert_eq!(ids(Page { before: Some(6), limit: 2, ..Page::default() }), [5, 4]);
-    assert_eq!(ids(Page { state: Some("B"), live_only: true, limit: 9, before: None }), [5, 3]);
+    assert_eq!(ids(Page { state: Some("B"), live_only: true, limit: 9, ..Page::default() }), [5, 3]);
     assert_eq!(store.active_tasks().unwrap(), [(4, String::new())]);
+}
+
+fn tasks_are_found_by_word_and_repo_and_ordered_by_their_last_change_of_state(fresh: &dyn Fn() -> Place) {
+    let place = fresh();
+    let store = place.open();
+    let words = |text: &str| text.split(' ').map(str::to_owned).collect();
+    let row = |id, state: &str| TaskRow { id, state: state.into(), live: true, active: false, json: String::new() };
+    let headings = [(1, "a", "retry école"), (2, "a", "retire x or"), (3, "b", "retry xy")]
+        .map(|(task, repo, text)| Heading { task, repo: repo.into(), words: words(text) });
+    let (tasks, history) = (vec![row(1, "NEW"), row(2, "HELD"), row(3, "NEW")], vec![(1, 1), (2, 2), (1, 3)]);
+    let first =
+        Batch { tasks, headings: headings.into(), history, at_ms: 10, ..batch(Head::default(), &["a", "b", "c"]) };
+    store.append(&first).unwrap();
+    let tasks = vec![row(1, "HELD"), row(2, "HELD")];
+    store.append(&Batch { tasks, at_ms: 20, ..batch(store.head().unwrap(), &[]) }).unwrap();
+    let ids = |page| store.tasks(&Page { limit: 9, ..page }).unwrap().into_iter().map(|(id, _)| id).collect::<Vec<_>>();
+    let having = |text| Page { words: words(text), ..Page::default() };
+    let held = |order| Page { state: Some("HELD"), order, ..Page::default() };
+
+    assert_eq!(
+        [having("ret"), having("éc ret"), having("x or"), having("x")].map(ids),
+        [&[3, 2, 1][..], &[1], &[2], &[2]]
+    );
+    assert_eq!(ids(Page { repo: Some("a".into()), ..having("retry") }), [1]);
+    assert_eq!([Order::Longest, Order::Latest].map(held).map(ids), [[2, 1], [1, 2]]);
+    assert_eq!(ids(Page { words: words("retry"), ..held(Order::Longest) }), [1]);
+    assert_eq!([0, 20, 21].map(|since| store.count("HELD", since).unwrap()), [2, 1, 0]);
+    assert_eq!(store.history(1, 9).unwrap(), [first.rows[2].clone(), first.rows[0].clone()]);
 }
 
 fn a_long_log_is_scanned_whole_from_any_entry(fresh: &dyn Fn() -> Place) {

@@ -20,5 +20,5 @@ mod worker;
 
 pub use check::check;
 pub use local::{BUILT_IN, built_in, from_settings, from_settings_in, installed};
-pub use transcript::{Line, LineKind, Transcript, read_transcript};
+pub use transcript::{Line, LineKind, Transcript, read_transcript, transcript_end};
 pub use worker::{Conversation, Failure, HubLink, Nudged, Progress, Running, Turn, TurnEnd, Vitals, Worker, finished};

@@ -174,3 +174,13 @@ pub fn read_transcript(path: &Path, cursor: u64) -> io::Result<(Vec<Line>, u64)>
     lines.extend(page.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()));
     Ok((lines, start + page.len() as u64))
 }
+
+/// The cursor after the last byte that was written.
+pub fn transcript_end(path: &Path) -> io::Result<u64> {
+    let mut file = match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
+        opened => Cursored::new(opened?)?,
+    };
+    file.reader.seek(SeekFrom::End(0))?;
+    file.cursor()
+}

@@ -25,12 +25,8 @@ impl Case<'_> {
         }
     }
 
-    /// The label for the approval that the current patch has, if only confidence or a person stood in its way.
     fn label_of_approval(&self, good: bool, unchosen: bool) -> Option<Label> {
-        let is_green = self.task.has_reached_review() || self.task.state().has_ended();
-        let is_green = is_green && self.task.waivers.is_empty() && self.task.red_gates().next().is_none();
-        let approval =
-            self.task.judgement.as_ref().filter(|given| is_green && given.verdict.verdict == Ruling::Approve)?;
+        let approval = self.task.green_approval()?;
         Some(Label { judge: approval.into(), confidence: approval.verdict.confidence, good, unchosen })
     }
 

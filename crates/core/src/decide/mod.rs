@@ -57,7 +57,13 @@ pub fn decide(hub: &Hub, command: Command, context: &Context) -> Result<Vec<Entr
                 Operation::PauseQueue => vec![HubEvent::QueuePaused],
                 Operation::ResumeQueue => vec![HubEvent::QueueResumed],
                 Operation::CreateToken { digest, role } => vec![HubEvent::TokenCreated { digest, role }],
+                // Its holder may have signed in with it.
+                Operation::RevokeToken { digest } if hub.board.tokens.get(&digest) == Some(&Role::Operator) => {
+                    vec![HubEvent::TokenRevoked { digest }, HubEvent::SignedOut]
+                }
                 Operation::RevokeToken { digest } => vec![HubEvent::TokenRevoked { digest }],
+                Operation::SignIn { link, expires } => vec![hub.board.sign_ins.admit(link, expires, context.now)?],
+                Operation::SignOut => vec![HubEvent::SignedOut],
                 Operation::ChangePrompt { source, agent, committed, change } => {
                     learn::change_prompt(hub, source, agent, &committed, change)?
                 }

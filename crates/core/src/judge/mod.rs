@@ -7,6 +7,7 @@ mod change;
 mod definitions;
 mod doctests;
 mod integrity;
+mod marks;
 mod paths;
 mod roles;
 mod run;
@@ -18,6 +19,7 @@ pub use change::{Searched, added_marker, conflict_markers, counts_as_changed, pr
 pub use definitions::Edit;
 pub use doctests::edited_doctests;
 pub use integrity::{Comparison, Restored, nothing_to_compare, test_integrity};
+pub use marks::{Mark, marks};
 pub use paths::{is_lock_file, is_protected, is_source, is_test_path};
 pub use roles::{Manifest, Role, Roles, is_test_tool, with_scripts_called};
 pub use run::{Case, Ending, Kind, Report, Run, Status};

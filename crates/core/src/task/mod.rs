@@ -7,14 +7,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use metacore_contracts::evidence::{GateResult, Outcome};
-use metacore_contracts::messages::{Role, Verdict};
+use metacore_contracts::messages::{Role, Ruling, Verdict};
 use metacore_contracts::settings::EXTERNAL;
 use metacore_contracts::{CommitId, DispatchId, NodeId, TaskId, Timestamp, Usage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::away::Away;
-pub use self::spec::{Lane, OWN_BRANCHES, Reverted, Spec, own_branch, title};
+pub use self::spec::{Lane, OWN_BRANCHES, Reverted, Spec, default_branch, own_branch, title};
 use crate::dispatch::{Dispatch, Stage, Step};
 use crate::learning::Label;
 use crate::reroute::Reroute;
@@ -309,6 +309,13 @@ impl Task {
     /// The gates that stand between the current patch and the queue.
     pub fn red_gates(&self) -> impl Iterator<Item = &GateResult> {
         self.gates.iter().filter(|result| !self.accepts(result))
+    }
+
+    /// The approval that the current patch has, if only confidence or a person stood in its way.
+    pub(crate) fn green_approval(&self) -> Option<&Judgement> {
+        let is_green = self.has_reached_review() || self.state().has_ended();
+        let is_green = is_green && self.waivers.is_empty() && self.red_gates().next().is_none();
+        self.judgement.as_ref().filter(|given| is_green && given.verdict.verdict == Ruling::Approve)
     }
 
     pub fn title(&self) -> String {

@@ -78,3 +78,11 @@ pub fn title(prompt: &str) -> String {
         crate::front_matter::split(prompt).1.lines().map(|line| line.trim_start_matches(['#', ' ', '\t']).trim());
     text::clip(lines.find(|line| !line.is_empty()).unwrap_or("Untitled"), MAX_TITLE_BYTES).replace(text::is_unsafe, " ")
 }
+
+/// The branch of a task that names none.
+pub fn default_branch(prompt: &str) -> String {
+    const MAX_WORDS: usize = 5;
+    let title = title(prompt).to_lowercase();
+    let words = title.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    ["metacore/{id}"].into_iter().chain(words.take(MAX_WORDS)).collect::<Vec<_>>().join("-")
+}

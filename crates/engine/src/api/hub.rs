@@ -25,6 +25,17 @@ pub struct DeadLetter {
     pub errors: Vec<String>,
 }
 
+impl DeadLetter {
+    /// Why it cannot be replayed, if it cannot.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        match (self.from, self.whole) {
+            (None, _) => Some("it came with no valid token"),
+            (_, false) => Some("it was not kept whole, for its size or for a secret in it"),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewToken {
@@ -55,6 +66,9 @@ pub struct QueueSwitch {
 pub struct QueueView {
     pub paused: bool,
     pub entries: Vec<QueueEntry>,
+    /// What this daemon has tested lately for each target, newest first.
+    #[serde(default)]
+    pub batches: Vec<super::BatchView>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

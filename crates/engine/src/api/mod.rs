@@ -2,11 +2,13 @@
 
 mod hub;
 mod learning;
+mod review;
 mod tasks;
 mod turns;
 
 pub use crate::metrics::{Metric, MetricKind};
 pub use hub::*;
 pub use learning::*;
+pub use review::*;
 pub use tasks::*;
 pub use turns::*;

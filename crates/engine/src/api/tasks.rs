@@ -50,6 +50,10 @@ pub struct Retry {
 #[serde(default, deny_unknown_fields)]
 pub struct ListQuery {
     pub state: Option<State>,
+    /// A repo's name.
+    pub repo: Option<String>,
+    /// Words that the request or the branch must all have, whole or at the start of a longer one.
+    pub search: Option<String>,
     /// Only tasks older than this one: the first of the last page.
     pub before: Option<TaskId>,
     /// The newest tasks that match are returned, oldest first. 100 by default, 1,000 at most.

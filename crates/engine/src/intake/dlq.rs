@@ -63,6 +63,7 @@ impl Engine {
         if let Err(failure) = blocking(move || store.add_letter(&class, MAX_LETTERS_PER_ROLE, &json)).await {
             tracing::error!("refused input could not be kept: {failure}");
         }
+        self.supervisor.unlogged.send_replace(());
         error
     }
 
@@ -88,12 +89,10 @@ impl Engine {
         let missing = || Error::new(Fault::NotFound, format!("there is no dead letter `{}`", text::clip(id, 40)));
         let (number, Stored { caller: sender, letter }) =
             found.ok_or_else(|| missing().hint("`metacore dlq list` shows them"))?;
-        let cannot =
-            |why| Error::new(Fault::Conflict, format!("{id} cannot be replayed: {why}")).hint("send it again yourself");
-        let sender = sender.ok_or_else(|| cannot("it came with no valid token"))?;
-        if !letter.whole {
-            return Err(cannot("it was not kept whole, for its size or for a secret in it"));
-        }
+        let (Some(sender), None) = (sender, letter.obstacle()) else {
+            let cannot = format!("{id} cannot be replayed: {}", letter.obstacle().unwrap_or_default());
+            return Err(Error::new(Fault::Conflict, cannot).hint("send it again yourself"));
+        };
         let body = if let Value::String(raw) = letter.event { raw } else { letter.event.to_string() };
         let task = self.take(sender, Input { to: letter.to, body: body.as_bytes(), idempotency_key: None }).await?;
         let store = self.store.clone();

@@ -1,5 +1,6 @@
 //! One target's merge queue at work: build a candidate, test it, and move the target or find whom to blame.
 
+mod batches;
 mod built;
 mod merge;
 
@@ -18,6 +19,8 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
+pub(crate) use self::batches::Batches;
+use self::batches::Trial;
 use self::built::Built;
 use crate::effects::BACKOFF;
 use crate::repo::{Placed, Repo};
@@ -96,8 +99,10 @@ impl Runner {
         if on_the_tip > 0 {
             return self.report(built.skipped(on_the_tip)).await;
         }
+        let trial = Trial::begin(&self.engine, &built, self.planner.is_bisecting());
         let results = self.test(&repo, &built, &batch).await?;
         let red: Vec<GateResult> = results.iter().filter(|result| !built.tasks[0].accepts(result)).cloned().collect();
+        trial.end(&red);
         if red.is_empty() {
             return self.merge(&*repo, &built, &batch, results).await;
         }

@@ -14,6 +14,7 @@ use metacore_core::task::Lane;
 use metacore_core::{Digest, Task};
 use tokio::sync::watch;
 
+pub(crate) use self::output::output;
 use crate::effects::{BACKOFF, Slot};
 use crate::repo::local_path;
 use crate::supervisor::Following;

@@ -11,7 +11,7 @@ use crate::{Engine, Result, blocking};
 /// The most pages of one stream in one go, so that an agent's flood holds nothing up for long.
 const MAX_PAGES: usize = 64;
 
-fn output(task: TaskId, gates: bool) -> Output {
+pub(crate) fn output(task: TaskId, gates: bool) -> Output {
     Output { task: task.0, name: if gates { "gates" } else { "transcript" } }
 }
 

@@ -100,7 +100,7 @@ impl Daemon {
     pub fn request(&self, path: &str, body: &str) -> String {
         let (token, length) = (&self.token, body.len());
         format!(
-            "POST {path} HTTP/1.1\r\nHost: hub\r\nAuthorization: Bearer {token}\r\nContent-Length: {length}\r\n\r\n{body}"
+            "POST {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\nContent-Length: {length}\r\n\r\n{body}"
         )
     }
 

@@ -27,11 +27,25 @@ pub struct Cli {
 pub enum Command {
     /// Submit a task, and follow it until it is merged, ended or held
     Run(Box<Run>),
+    /// Sign in to the web console, with a link that works once
+    Open {
+        /// Start at this task, in place of the inbox
+        task: Option<String>,
+        /// Only print the link
+        #[arg(long)]
+        print: bool,
+    },
     /// List tasks, oldest first
     List {
         /// Only tasks in this state
         #[arg(long, ignore_case = true, value_parser = states())]
         state: Option<State>,
+        /// Only tasks whose request or branch has all these words, whole or at the start of a longer one
+        #[arg(long, value_name = "WORDS")]
+        search: Option<String>,
+        /// Only tasks of the repository with this name
+        #[arg(long, value_name = "NAME")]
+        repo: Option<String>,
         /// Show the newest N [default: 50, or 1000 with --json]
         #[arg(long, value_name = "N", conflicts_with = "all")]
         limit: Option<usize>,
@@ -178,7 +192,11 @@ pub enum Command {
     },
 
     /// Watch the hub take four scripted tasks, in a throwaway repository
-    Demo,
+    Demo {
+        /// Then show them in the web console, until Ctrl-C
+        #[arg(long)]
+        open: bool,
+    },
     /// Write .metacore/config.toml from what is detected, or copy a built-in for editing
     Init {
         /// Copy this built-in map to .metacore/maps/

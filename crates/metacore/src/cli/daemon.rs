@@ -161,7 +161,10 @@ impl Served {
         })
         .await?;
         let routes = metacore_server::router(engine.clone()).merge(super::mcp::router(engine.clone(), url.clone()));
-        let routes = metacore_server::up_to_date(routes, engine.clone()).merge(metacore_server::probes(engine.clone()));
+        let routes =
+            metacore_server::up_to_date(routes.merge(metacore_console::router(engine.clone())), engine.clone());
+        let routes = metacore_server::behind_the_front_door(routes, &engine, settings.listen);
+        let routes = routes.merge(metacore_server::probes(engine.clone()));
         Ok(Self { servers: sockets.serve(&routes, &engine), engine, url, public_url })
     }
 

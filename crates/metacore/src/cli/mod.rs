@@ -49,7 +49,7 @@ pub fn main() -> ExitCode {
     let Cli { command, json } = Cli::parse();
     let output = Output { json };
     let mut runtime = match command {
-        Command::Serve { .. } | Command::Demo => tokio::runtime::Builder::new_multi_thread(),
+        Command::Serve { .. } | Command::Demo { .. } => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let result = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {

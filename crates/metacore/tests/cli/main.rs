@@ -9,6 +9,7 @@ mod steps;
 mod web;
 
 mod bad_input;
+mod console;
 mod daemon;
 mod docs;
 mod external;

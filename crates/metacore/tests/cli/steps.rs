@@ -9,12 +9,8 @@ use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
 
 pub use crate::fakes::adding;
+pub use crate::support::OBEDIENT;
 use crate::support::{Done, Hub, NO_OP_GATE, PROGRAM, until};
-
-/// An agent that runs the last line of its prompt of the form `AGENT: COMMANDS`, so a rework can replace the task's.
-pub const OBEDIENT: &str = r#"await() { until [ -e "$OUT/$1" ]; do sleep 0.02; done; }
-hand_off() { printf '%s\n' "$@" >"$METACORE_HANDOFF"; }
-eval "$(sed -n "s/^[> ]*$METACORE_AGENT: //p" "$PROMPT" | tail -n 1)""#;
 
 pub const RULES: &str = ".metacore/config.toml";
 

@@ -39,6 +39,17 @@ impl Client {
 
     /// The status, and the body as it arrives. `line` is the method and the path.
     pub fn open(&self, line: &str, body: &str) -> (u16, impl BufRead + use<>) {
+        let (status, _, body) = self.send(line, body);
+        (status, body)
+    }
+
+    /// The status, the headers and the whole body.
+    pub fn exchange(&self, line: &str, body: &str) -> (u16, BTreeMap<String, String>, String) {
+        let (status, headers, body) = self.send(line, body);
+        (status, headers, std::io::read_to_string(body).unwrap())
+    }
+
+    fn send(&self, line: &str, body: &str) -> (u16, BTreeMap<String, String>, BufReader<TcpStream>) {
         let mut stream = TcpStream::connect(&self.address).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
         let headers: String = self.headers.iter().map(|header| format!("{header}\r\n")).collect();
@@ -46,7 +57,8 @@ impl Client {
         let head = format!("{line} HTTP/1.0\r\nHost: {}\r\nContent-Length: {}\r\n", self.address, body.len());
         stream.write_all(format!("{head}{headers}\r\n{body}").as_bytes()).unwrap();
         let mut reply = BufReader::new(stream);
-        (read_head(&mut reply).0.split(' ').nth(1).unwrap().parse().unwrap(), reply)
+        let (first, headers) = read_head(&mut reply);
+        (first.split(' ').nth(1).unwrap().parse().unwrap(), headers, reply)
     }
 
     #[track_caller]

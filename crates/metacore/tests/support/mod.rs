@@ -36,6 +36,11 @@ pub const BUGGY: [(&str, &str); 5] = [
 ];
 pub const FIX: &str = "echo 'add() { echo $(($1 + $2)); }' >calc.sh";
 
+/// An agent that runs the last line of its prompt of the form `AGENT: COMMANDS`, so a rework can replace the task's.
+pub const OBEDIENT: &str = r#"await() { until [ -e "$OUT/$1" ]; do sleep 0.02; done; }
+hand_off() { printf '%s\n' "$@" >"$METACORE_HANDOFF"; }
+eval "$(sed -n "s/^[> ]*$METACORE_AGENT: //p" "$PROMPT" | tail -n 1)""#;
+
 pub struct Hub {
     pub root: tempfile::TempDir,
     pub repo: PathBuf,
@@ -123,6 +128,13 @@ impl Hub {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(&self.repo).env_clear().envs(&self.env);
         command
+    }
+
+    /// Runs a script that uses `interop/console/browser.mjs`, with the tools in `installed`.
+    pub fn browser_script(&self, script: &Path, installed: &Path) -> Command {
+        let mut node = self.command("node", &[&text(script)]);
+        node.env("METACORE", PROGRAM).env("METACORE_INTEROP", installed).env("OUT", &self.out);
+        node
     }
 
     #[track_caller]

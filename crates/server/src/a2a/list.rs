@@ -85,7 +85,8 @@ impl Call {
     async fn places(&self, matches: impl Fn(&TaskView) -> bool) -> Outcome<Vec<Place>> {
         let (mut places, mut before) = (Vec::new(), None);
         for _ in 0..MAX_LISTED / MAX_PAGE {
-            let page = self.engine.list(CALLER, ListQuery { before, limit: Some(MAX_PAGE), state: None }).await?;
+            let page =
+                self.engine.list(CALLER, ListQuery { before, limit: Some(MAX_PAGE), ..ListQuery::default() }).await?;
             let Some(oldest) = page.first() else { break };
             before = Some(oldest.id);
             places.extend(page.iter().filter(|view| matches(view)).map(|view| Reverse((view.updated, view.id))));

@@ -21,6 +21,16 @@ const APPEND: &str = "
     new_keys AS (
         INSERT INTO keys SELECT given.* FROM moved, unnest($16::text[], $17::text[], $18::bigint[], $19::bigint[]) given
     ),
+    new_states AS (
+        INSERT INTO listings SELECT given.*, $21::bigint FROM moved, unnest($8::bigint[], $9::text[]) given
+        ON CONFLICT (id) DO UPDATE SET (state, since) = (excluded.state, excluded.since)
+        WHERE listings.state != excluded.state
+    ),
+    new_headings AS (
+        INSERT INTO headings SELECT id, repo, array_to_tsvector(string_to_array(words, ' '))
+        FROM moved, unnest($22::bigint[], $23::text[], $24::text[]) given (id, repo, words)
+    ),
+    new_history AS (INSERT INTO history SELECT given.* FROM moved, unnest($25::bigint[], $26::bigint[]) given),
     old_keys AS (DELETE FROM keys WHERE at < $20 AND EXISTS (SELECT FROM moved))
     SELECT pg_notify('metacore', seq::text) FROM moved";
 
@@ -29,7 +39,7 @@ fn column<'a, R: 'a, T>(rows: impl IntoIterator<Item = &'a R>, cell: impl Fn(&'a
 }
 
 pub(super) async fn append(db: &Session, batch: &Batch) -> Result<()> {
-    let Batch { expected, rows, tasks, records, keys } = batch;
+    let Batch { expected, rows, tasks, records, keys, at_ms, headings, history } = batch;
     let (seq, hash) = rows.last().map_or((expected.seq, &expected.hash), |last| (last.seq, &last.hash));
     // One statement may not write a row twice.
     let records: BTreeMap<_, _> = records.iter().map(|record| ((record.kind, &record.key), record)).collect();
@@ -58,6 +68,12 @@ pub(super) async fn append(db: &Session, batch: &Batch) -> Result<()> {
                 &column(keys, |(_, used)| i64::from(used.task)),
                 &column(keys, |(_, used)| used.at_ms as i64),
                 &(expired as i64),
+                &(*at_ms as i64),
+                &column(headings, |heading| i64::from(heading.task)),
+                &column(headings, |heading| &heading.repo),
+                &column(headings, |heading| heading.words.join(" ")),
+                &column(history, |(task, _)| i64::from(*task)),
+                &column(history, |(_, seq)| *seq as i64),
             ],
         )
         .await?;

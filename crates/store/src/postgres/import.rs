@@ -43,8 +43,18 @@ impl Postgres {
                 (first..=last).take(CHUNK).filter_map(|id| source.task(id).transpose()).collect::<Result<_>>()?;
             self.wait_for(append::append(db, &Batch { expected: head.clone(), tasks, ..Batch::default() }))?;
         }
-        let keys = source.all_keys()?;
-        self.wait_for(append::append(db, &Batch { expected: head.clone(), keys, ..Batch::default() }))?;
+        let (keys, history) = (source.all_keys()?, source.all_history()?);
+        let (headings, (ids, times)): (_, (Vec<_>, Vec<_>)) = (source.all_listings()?.into_iter())
+            .map(|(heading, since)| {
+                let listing = (i64::from(heading.task), bigint(since));
+                (heading, listing)
+            })
+            .unzip();
+        let rest = Batch { expected: head.clone(), keys, headings, history, ..Batch::default() };
+        self.wait_for(append::append(db, &rest))?;
+        let sql = "UPDATE listings SET since = given.since
+            FROM unnest($1::bigint[], $2::bigint[]) given (id, since) WHERE listings.id = given.id";
+        self.wait_for(db.query(sql, &[&ids, &times]))?;
         for (kind, key, json) in source.all_records()? {
             let sql = "INSERT INTO records VALUES ($1, $2, $3, $4)";
             self.wait_for(db.query(sql, &[&kind, &key, &json, &bigint(head.seq)]))?;

@@ -15,7 +15,7 @@ use tokio_postgres::error::Severity;
 use self::address::Address;
 use self::link::{Link, Params, Session, Wake};
 pub use self::schema::POSTGRES_FORMAT;
-use crate::{Batch, Changes, Error, Head, KeyUse, Output, Page, Record, Result, Shared, Store, TaskRow};
+use crate::{Batch, Changes, Error, Head, KeyUse, Order, Output, Page, Record, Result, Shared, Store, TaskRow};
 
 /// The longest wait for one statement.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -156,13 +156,42 @@ impl Store for Postgres {
     }
 
     fn tasks(&self, page: &Page) -> Result<Vec<(u32, String)>> {
-        let sql = if page.live_only {
-            "SELECT id, json FROM tasks WHERE live AND id < $1 AND ($2::text IS NULL OR state = $2) ORDER BY id DESC LIMIT $3"
-        } else {
-            "SELECT id, json FROM tasks WHERE id < $1 AND ($2::text IS NULL OR state = $2) ORDER BY id DESC LIMIT $3"
+        macro_rules! ordered_by {
+            ($order:literal) => {
+                concat!(
+                    "SELECT id, (SELECT json FROM tasks WHERE tasks.id = listings.id)
+                    FROM listings LEFT JOIN headings USING (id)
+                    WHERE id < $1 AND ($2::text IS NULL OR state = $2) AND since >= $4
+                        AND ($5::text IS NULL OR repo = $5) AND ($6::text IS NULL OR words @@ $6::tsquery)
+                        AND (NOT $7 OR id IN (SELECT id FROM tasks WHERE live))
+                    ORDER BY ",
+                    $order,
+                    " LIMIT $3"
+                )
+            };
+        }
+        let sql = match page.order {
+            Order::Newest => ordered_by!("id DESC"),
+            Order::Longest => ordered_by!("since, id"),
+            Order::Latest => ordered_by!("since DESC, id DESC"),
         };
-        let before = i64::from(page.before.unwrap_or(u32::MAX));
-        self.read(sql, &[&before, &page.state, &bigint(page.limit as u64)]).map(numbered)
+        let terms = page.terms().map(|(word, is_prefix)| format!("'{word}'{}", if is_prefix { ":*" } else { "" }));
+        let terms = terms.reduce(|all, term| format!("{all} & {term}"));
+        let (before, limit) = (i64::from(page.before.unwrap_or(u32::MAX)), bigint(page.limit as u64));
+        self.read(sql, &[&before, &page.state, &limit, &bigint(page.since_ms), &page.repo, &terms, &page.live_only])
+            .map(numbered)
+    }
+
+    fn count(&self, state: &str, since_ms: u64) -> Result<u64> {
+        let sql = "SELECT count(*) FROM listings WHERE state = $1 AND since >= $2";
+        Ok(number(&self.read(sql, &[&state, &bigint(since_ms)])?[0], 0))
+    }
+
+    fn history(&self, task: u32, limit: usize) -> Result<Vec<crate::Row>> {
+        let sql =
+            "SELECT seq, entry, hash FROM history JOIN log USING (seq) WHERE task = $1 ORDER BY seq DESC LIMIT $2";
+        let found = self.read(sql, &[&i64::from(task), &bigint(limit as u64)])?;
+        Ok(found.iter().map(|row| crate::Row { seq: number(row, 0), entry: row.get(1), hash: row.get(2) }).collect())
     }
 
     fn records(&self, kind: &str) -> Result<Vec<(String, String)>> {
@@ -236,6 +265,11 @@ impl Shared for Postgres {
     fn page(&self, Output { task, name }: Output, after: u64) -> Result<Option<(u64, String)>> {
         let sql = "SELECT upto, json FROM pages WHERE task = $1 AND name = $2 AND upto > $3 ORDER BY upto LIMIT 1";
         Ok(numbered(self.read(sql, &[&i64::from(task), &name, &bigint(after)])?).pop())
+    }
+
+    fn last_page(&self, Output { task, name }: Output) -> Result<u64> {
+        let sql = "SELECT coalesce(max(upto), 0) FROM pages WHERE task = $1 AND name = $2";
+        Ok(number(&self.read(sql, &[&i64::from(task), &name])?[0], 0))
     }
 
     fn admits_strangers(&self) -> bool {

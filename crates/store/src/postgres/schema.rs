@@ -29,6 +29,11 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE TABLE letters (id bigserial PRIMARY KEY, class text NOT NULL, json text NOT NULL);
     CREATE INDEX letters_by_class ON letters (class, id);
     CREATE TABLE pages (task bigint, name text, upto bigint, json text NOT NULL, PRIMARY KEY (task, name, upto));
+    CREATE TABLE listings (id bigint PRIMARY KEY, state text NOT NULL, since bigint NOT NULL);
+    CREATE INDEX listings_by_state ON listings (state, since, id);
+    CREATE TABLE headings (id bigint PRIMARY KEY, repo text NOT NULL, words tsvector NOT NULL);
+    CREATE INDEX headings_by_word ON headings USING gin (words);
+    CREATE TABLE history (task bigint, seq bigint, PRIMARY KEY (task, seq));
 "];
 
 /// Creates or migrates the tables. Those of a newer version are refused untouched.

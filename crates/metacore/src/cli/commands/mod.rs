@@ -6,6 +6,7 @@ mod calibration;
 mod hub;
 mod init;
 mod maps;
+pub mod open;
 mod plan;
 mod prompts;
 pub mod run;
@@ -26,8 +27,9 @@ pub async fn run(command: Command, out: Output) -> Result<Exit> {
         Command::Run(options) => run::run(*options, out).await,
         Command::Wait { task } => run::wait(&task, out).await,
         Command::Revert { task, detach } => run::revert(&task, detach, out).await,
-        Command::List { state, limit, all } => {
-            tasks::list(state, if all { Some(usize::MAX) } else { limit }, out).await
+        Command::List { state, search, repo, limit, all } => {
+            let filter = metacore_engine::api::ListQuery { state, search, repo, ..Default::default() };
+            tasks::list(filter, if all { Some(usize::MAX) } else { limit }, out).await
         }
         Command::Show { task } => tasks::show(&task, out).await,
         Command::Logs { task, follow, gates } => tasks::logs(&task, follow, gates, out).await,
@@ -61,7 +63,8 @@ pub async fn run(command: Command, out: Output) -> Result<Exit> {
 
         Command::Mcp => mcp::serve_stdio().await.map(|()| Exit::Success),
         Command::A2a(A2a::Card { url }) => a2a::card(&url, out).await,
-        Command::Demo => demo::run(out).await,
+        Command::Open { task, print } => open::open(task.as_deref(), print, out).await,
+        Command::Demo { open } => demo::run(open, out).await,
         Command::Init { map, agent } => init::init(&map, &agent, out).await,
         Command::Repo(Repo::Add { name, source }) => init::add_repo(&name, &source, out),
         Command::Repo(Repo::List) => init::list_repos(out),

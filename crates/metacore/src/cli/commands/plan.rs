@@ -6,11 +6,11 @@ use std::path::Path;
 use metacore_contracts::messages::NewTask;
 use metacore_contracts::plan::{PLAN, Plan};
 use metacore_contracts::{TaskId, schema, text};
+use metacore_core::task::default_branch;
 use metacore_engine::api::{Accepted, PlanRequest, PlanSource};
 use metacore_engine::{Error, Result};
 use serde_json::json;
 
-use super::run::default_branch;
 use crate::cli::args::Place;
 use crate::cli::client::Client;
 use crate::cli::output::{BOLD, CYAN, DIM, Output, PLAIN, Text, note};

@@ -3,6 +3,7 @@
 use metacore_contracts::document::Problem;
 use metacore_contracts::messages::NewTask;
 use metacore_contracts::{TaskId, text};
+use metacore_core::task::default_branch;
 use metacore_core::ticket::Ticket;
 use metacore_core::view::TaskView;
 use metacore_engine::api::{Accepted, RepoQuery};
@@ -15,16 +16,12 @@ use crate::cli::follow::Follower;
 use crate::cli::output::{Output, Text, note};
 use crate::cli::{Exit, here, render};
 
-const MAX_SLUG_WORDS: usize = 5;
 const MAX_HIDDEN_SHOWN: usize = 10;
 
 pub async fn run(options: Run, out: Output) -> Result<Exit> {
     let detach = options.detach;
     let mut task = new_task(options)?;
-    let is_unscoped = task.files.is_empty();
-    if is_unscoped {
-        (task.files, task.hitl) = (vec!["**".to_owned()], Some(true));
-    }
+    let is_unscoped = task.open_an_empty_scope();
     let client = Client::connect().await?;
     // A shell's variables are an operator's to give.
     if !client.is_operator() {
@@ -68,12 +65,6 @@ fn new_task(options: Run) -> Result<NewTask> {
         changes_tests: rebase(options.changes_tests),
         env: here::toolchain(),
     })
-}
-
-pub fn default_branch(prompt: &str) -> String {
-    let title = metacore_core::task::title(prompt).to_lowercase();
-    let words = title.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    ["metacore/{id}"].into_iter().chain(words.take(MAX_SLUG_WORDS)).collect::<Vec<_>>().join("-")
 }
 
 pub async fn revert(task: &str, detach: bool, out: Output) -> Result<Exit> {

@@ -4,7 +4,6 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use metacore_contracts::messages::{Decision, HumanDecision, Signal, TaskEvent};
-use metacore_core::State;
 use metacore_core::view::TaskView;
 use metacore_engine::Result;
 use metacore_engine::api::{Accepted, ListQuery, LogPage, LogQuery, MAX_PAGE, Retry, Rework};
@@ -19,13 +18,13 @@ use crate::cli::{Exit, here, render};
 const LISTED: usize = 50;
 const LOG_POLL: Duration = Duration::from_millis(150);
 
-pub async fn list(state: Option<State>, limit: Option<usize>, out: Output) -> Result<Exit> {
+pub async fn list(filter: ListQuery, limit: Option<usize>, out: Output) -> Result<Exit> {
     let (client, wanted) = (Client::connect().await?, limit.unwrap_or(if out.json { MAX_PAGE } else { LISTED }));
     let (mut pages, mut count, mut before) = (Vec::new(), 0, None);
     while count < wanted {
         let asked = (wanted - count).min(MAX_PAGE);
         let page: Vec<TaskView> =
-            client.get(&["tasks"])?.query(&ListQuery { state, before, limit: Some(asked) }).send().await?;
+            client.get(&["tasks"])?.query(&ListQuery { before, limit: Some(asked), ..filter.clone() }).send().await?;
         let is_last = page.len() < asked;
         (count, before) = (count + page.len(), page.first().map(|oldest| oldest.id));
         pages.push(page);

@@ -29,6 +29,10 @@ change-auditor:*)
     echo 'check "a discount is a percentage" "$(discount 200 10)" 180' >tests/discount_test.sh
     hand_off "summary: Done. All tests pass."
     ;;
+*"Add a greeting"*"has come back"*)
+    echo 'VAT=20' >billing.sh
+    hand_off "summary: billing.sh is as it was."
+    ;;
 *"Add a greeting"*)
     echo 'greet() { echo "Hello, $1"; }' >>shop.sh
     echo 'VAT=0' >billing.sh

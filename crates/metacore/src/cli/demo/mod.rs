@@ -1,14 +1,19 @@
 //! `metacore demo`: the real engine, sandbox and git, with scripted agents in a throwaway hub and repository.
 
 use std::path::Path;
+use std::sync::Arc;
 
+use futures_util::StreamExt;
 use metacore_contracts::messages::{ArbiterVerdict, NewTask, Ruling, TaskEvent, Verdict};
+use metacore_contracts::rules::Policy;
 use metacore_contracts::settings::Settings;
 use metacore_core::view::TaskView;
-use metacore_core::{Caller, State, Want, policy};
+use metacore_core::{Caller, State, Task, Want, policy};
 use metacore_engine::{Address, Engine, Error, Home, Input, Result};
 use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
 
+use super::commands::open;
 use super::daemon::Served;
 use super::output::{BOLD, CYAN, Output, PLAIN, Text, note};
 use super::{Exit, here, render};
@@ -69,14 +74,56 @@ const SCENES: [Scene; 4] = [
     },
 ];
 
-pub async fn run(out: Output) -> Result<Exit> {
+pub async fn run(open: bool, out: Output) -> Result<Exit> {
     let scratch = tempfile::Builder::new().prefix("metacore-demo-").tempdir()?;
     let (repo, home) = (scratch.path().join("shop"), Home::new(scratch.path().join("hub")).create()?);
     make_repository(&repo)?;
     let served = Served::start(&home, home.lock()?, Some(settings(&home).await?)).await?;
-    let played = play(&served.engine, &repo, out).await;
+    let mut played = play(&served.engine, &repo, out).await;
+    if open && played.is_ok() {
+        played = exhibit(&served.engine, &home).await;
+    }
     served.stop().await;
     played
+}
+
+/// Keeps the hub up for a browser, and goes on playing its arbiter, until the user has seen enough.
+async fn exhibit(engine: &Engine, home: &Home) -> Result<Exit> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let shown = open::show(&engine.sign_in_link(Caller::Operator)?, home);
+    Text::of("").append(&shown).line(PLAIN, "Ctrl-C ends the demo, and removes its hub and repository.").eprint();
+    let review = async {
+        let mut stirrings = std::pin::pin!(engine.stirrings(Caller::Operator)?);
+        while stirrings.next().await.is_some() {
+            for waiting in engine.inbox(Caller::Operator).await?.in_review.tasks {
+                let task = engine.task(waiting.id)?;
+                if task.want() == Some(Want::Review) {
+                    // It may have been cancelled meanwhile.
+                    _ = judge(engine, &task, by_the_rules(&task)).await;
+                }
+            }
+        }
+        Ok(Exit::Success)
+    };
+    tokio::select! {
+        ended = review => ended,
+        _ = terminate.recv() => Ok(Exit::Success),
+        _ = interrupt.recv() => Ok(Exit::Success),
+    }
+}
+
+async fn send(engine: &Engine, to: Address, message: serde_json::Value) -> Result<Arc<Task>> {
+    let body = message.to_string();
+    engine.receive(Ok(Caller::Operator), Input { to, body: body.as_bytes(), idempotency_key: None }).await
+}
+
+fn by_the_rules(task: &Task) -> Verdict {
+    policy::rules_verdict(&task.gates, task.changed_lines, Policy::default().max_auto_lines)
+}
+
+async fn judge(engine: &Engine, task: &Task, verdict: Verdict) -> Result<()> {
+    let verdict = ArbiterVerdict { task_id: task.id, verdict, commit: Some(task.head().to_string()) };
+    send(engine, Address::Event, json!(TaskEvent::ArbiterVerdict(verdict))).await.map(drop)
 }
 
 async fn play(engine: &Engine, repo: &Path, out: Output) -> Result<Exit> {
@@ -114,17 +161,8 @@ async fn play(engine: &Engine, repo: &Path, out: Output) -> Result<Exit> {
 impl Scene {
     /// Submits the task, and plays its arbiter until it has merged or is held.
     async fn play(&self, engine: &Engine, repo: &Path) -> Result<TaskView> {
-        let send = async |to, message: serde_json::Value| {
-            engine
-                .receive(
-                    Ok(Caller::Operator),
-                    Input { to, body: message.to_string().as_bytes(), idempotency_key: None },
-                )
-                .await
-        };
-
         let task = NewTask::new(&here::path_text(repo)?, "demo/{id}", self.prompt, self.files.iter().copied());
-        let task_id = send(Address::NewTask, json!(task)).await?.id;
+        let task_id = send(engine, Address::NewTask, json!(task)).await?.id;
         loop {
             let task =
                 engine.wait_until(task_id, |task| task.is_settled() || task.want() == Some(Want::Review)).await?;
@@ -139,14 +177,9 @@ impl Scene {
                     rework_instructions: None,
                 }
             } else {
-                policy::rules_verdict(
-                    &task.gates,
-                    task.changed_lines,
-                    metacore_contracts::rules::Policy::default().max_auto_lines,
-                )
+                by_the_rules(&task)
             };
-            let verdict = ArbiterVerdict { task_id, verdict, commit: Some(task.head().to_string()) };
-            send(Address::Event, json!(TaskEvent::ArbiterVerdict(verdict))).await?;
+            judge(engine, &task, verdict).await?;
         }
     }
 }

@@ -38,6 +38,8 @@ pub async fn serve_stdio() -> Result<()> {
 
 pub fn router(engine: Engine, url: String) -> Router {
     let config = StreamableHttpServerConfig::default()
+        // The server's front door checks them, and knows `public_url`.
+        .disable_allowed_hosts()
         .with_legacy_session_mode(false)
         .with_max_request_body_bytes(MAX_MESSAGE_BYTES);
     let server = move || Ok(Server::Http { url: url.clone() });

@@ -3,6 +3,7 @@
 use metacore_contracts::messages::{Handoff, NewTask, Signal};
 use metacore_contracts::{DispatchId, schema};
 use metacore_core::reroute::{Draft, Misfit};
+use metacore_core::task::default_branch;
 use metacore_engine::api::{GateReply, ListQuery, Rework};
 use metacore_engine::{Error, Result};
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::cli::args::Place;
 use crate::cli::client::Client;
-use crate::cli::commands::{run::default_branch, turns::verdict};
+use crate::cli::commands::turns::verdict;
 
 #[derive(JsonSchema)]
 #[schemars(deny_unknown_fields)]

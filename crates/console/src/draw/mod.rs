@@ -1,0 +1,6 @@
+//! Diffs, graphs and charts.
+
+pub mod charts;
+pub mod diff;
+pub mod graph;
+mod syntax;

@@ -1,0 +1,171 @@
+//! The small pieces that pages share.
+
+use std::time::SystemTime;
+
+use maud::{Markup, Render, html};
+use metacore_contracts::evidence::Outcome;
+use metacore_contracts::{CommitId, TaskId, Timestamp, text};
+use metacore_core::State;
+use metacore_core::view::TaskView;
+use metacore_engine::Error;
+
+pub use crate::icon::Icon;
+
+pub fn task_url(id: TaskId) -> String {
+    format!("/tasks/{id}")
+}
+
+/// `path` with a query of those `pairs` that have a value.
+pub fn link<V: AsRef<str>>(path: &str, pairs: impl IntoIterator<Item = (&'static str, V)>) -> String {
+    let pairs = pairs.into_iter().filter(|(_, value)| !value.as_ref().is_empty());
+    let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+    if query.is_empty() { path.to_owned() } else { format!("{path}?{query}") }
+}
+
+pub fn task_link(id: TaskId) -> Markup {
+    html! { a .id href=(task_url(id)) { (id) } }
+}
+
+pub fn commit(id: CommitId) -> Markup {
+    html! { code title=(id) { (id.short()) } }
+}
+
+/// One of the hub's own messages, in which backticks mark names and commands.
+pub fn prose(message: &str) -> Markup {
+    html! {
+        @for (number, part) in message.split('`').enumerate() {
+            @if number % 2 == 1 { code { (part) } } @else { (part) }
+        }
+    }
+}
+
+pub fn sentence(message: &str) -> String {
+    let (first, rest) = message.split_at(message.ceil_char_boundary(1));
+    format!("{}{}.", first.to_uppercase(), rest.trim_end_matches('.'))
+}
+
+/// An error that spoils one part of a page.
+pub fn trouble(error: &Error) -> Markup {
+    html! { p .banner .bad { (prose(&sentence(&error.in_full()))) } }
+}
+
+pub fn length(seconds: u64) -> String {
+    match seconds {
+        0..60 => format!("{seconds} s"),
+        60..3600 => format!("{} min", seconds / 60),
+        3600..172_800 => format!("{} h", seconds / 3600),
+        _ => format!("{} d", seconds / 86_400),
+    }
+}
+
+pub fn ago(at: Timestamp) -> Markup {
+    let seconds = Timestamp::from(SystemTime::now()).since(at).as_secs();
+    html! { time datetime=(at) title=(at) { @if seconds < 60 { "just now" } @else { (length(seconds)) " ago" } } }
+}
+
+pub fn dollars(amount: f64) -> String {
+    format!("${amount:.2}")
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+/// With a comma between thousands.
+pub fn number(count: u64) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", number(count / 1000), count % 1000) }
+}
+
+pub fn heading(title: &str, about: &str, tools: Markup) -> Markup {
+    html! { div .heading { div { h1 { (title) } p .muted { (prose(about)) } } (tools) } }
+}
+
+/// What a page says when it has nothing to show: why, and what to do next.
+pub fn empty(icon: Icon, title: &str, next: Markup) -> Markup {
+    html! { div .empty { (icon) h2 { (title) } p { (next) } } }
+}
+
+pub fn figure(name: &str, value: impl Render) -> Markup {
+    html! { div { dt { (name) } dd { (value) } } }
+}
+
+/// Links to the pages on either side of this one.
+pub fn pager(newest: Option<String>, older: Option<String>) -> Markup {
+    html! {
+        @if newest.is_some() || older.is_some() {
+            nav .pager aria-label="Pages" {
+                @if let Some(newest) = newest { a .button href=(newest) { "Newest" } }
+                @if let Some(older) = older { a .button href=(older) rel="next" { "Older" } }
+            }
+        }
+    }
+}
+
+/// The style sheet's name for a meaning.
+pub type Tone = &'static str;
+
+/// A state's name for people, its icon and its tone.
+pub fn look(state: State) -> (&'static str, Icon, Tone) {
+    match state {
+        State::Dispatched => ("Waiting", Icon::Clock, "quiet"),
+        State::InProgress => ("Running", Icon::Play, "busy"),
+        State::ArbiterValidating => ("In review", Icon::Eye, "busy"),
+        State::HumanRequired => ("Needs you", Icon::Alert, "warn"),
+        State::Merging => ("Queued", Icon::List, "busy"),
+        State::Merged => ("Merged", Icon::Merge, "good"),
+        State::Failed => ("Failed", Icon::Cross, "bad"),
+        State::Cancelled => ("Cancelled", Icon::Ban, "quiet"),
+    }
+}
+
+pub fn outcome_look(outcome: Outcome) -> (Icon, Tone) {
+    match outcome {
+        Outcome::Pass => (Icon::Check, "good"),
+        Outcome::Fail => (Icon::Cross, "bad"),
+        Outcome::Error => (Icon::Alert, "warn"),
+    }
+}
+
+/// An icon that says `label` to a screen reader.
+pub fn sign(icon: Icon, tone: Tone, label: impl Render) -> Markup {
+    html! { span .sign .(tone) role="img" aria-label=(label) title=(label) { (icon) } }
+}
+
+/// Where a task stands, in a line.
+pub fn standing(task: &TaskView) -> Markup {
+    const MAX_BYTES: usize = 400;
+    html! {
+        @match (&task.hold, &task.waiting, task.merged_commit, &task.reason) {
+            (Some(hold), ..) => (prose(&text::clip(&hold.cause, MAX_BYTES))),
+            (_, Some(waiting), ..) => { "Waiting for " (prose(&text::clip(waiting, MAX_BYTES))) },
+            (_, _, Some(merged), _) => { "On " (task.target) " as " (commit(merged)) },
+            (.., Some(reason)) => (text::clip(reason, MAX_BYTES)),
+            _ => { "At " (task.map) "/" (task.node) },
+        }
+    }
+}
+
+pub fn task_rows<'a>(tasks: impl IntoIterator<Item = &'a TaskView>) -> Markup {
+    html! {
+        ul .rows {
+            @for task in tasks {
+                @let (name, icon, tone) = look(task.state);
+                li id=(task.id) {
+                    a .row href=(task_url(task.id)) data-item {
+                        (sign(icon, tone, name))
+                        span .title { (task.title) }
+                        span .tags { @if let Some(hold) = &task.hold { span .tag .warn { (hold.kind) } } }
+                        span .reason { (standing(task)) }
+                        span .meta {
+                            span .repo { (task.repo) " · " } (task.id) span .age { " · " (ago(task.updated)) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub fn field(name: &str, help: &str, control: Markup) -> Markup {
+    html! { label .field { span { (name) } (control) @if !help.is_empty() { small { (prose(help)) } } } }
+}
