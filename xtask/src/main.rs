@@ -27,6 +27,11 @@ fn bench(names: &[String]) -> Result<()> {
     for variable in own_variables() {
         cargo.env_remove(variable);
     }
+    if names.is_empty() || names.iter().any(|name| name == "browser") {
+        let tools = interop::tools()?;
+        tools.browser()?;
+        cargo.env("METACORE_INTEROP", tools.folder);
+    }
     ensure!(cargo.args(["bench", "--bench", "hub", "--"]).args(names).status()?.success(), "the benchmark failed");
     Ok(())
 }

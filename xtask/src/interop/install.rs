@@ -6,14 +6,16 @@ use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 const AGENTS: &str = "@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @google/gemini-cli@0.72.0";
+const BROWSER_DRIVERS: &str = "playwright-core@1.66.1 axe-core@4.14.1";
 
 /// The package that each installer comes in.
-const INSTALLERS: [(&str, &str); 6] = [
+const INSTALLERS: [(&str, &str); 7] = [
     ("python3", "Python 3.11 or later, with pip and venv"),
     ("npm", "Node.js 20 or later, with npm"),
     ("cargo", "Rust"),
     ("micromamba", "micromamba, which installs programs from conda-forge"),
     ("apt-get", "Debian 12, whose archive has the Go project"),
+    ("chromium", "Debian's package `chromium`"),
     ("unshare", "util-linux"),
 ];
 
@@ -87,6 +89,17 @@ impl Tools {
 
     pub fn jules_sdk(&self) -> Result<()> {
         self.npm("jules", "@google/jules-sdk@0.2.0").map(drop)
+    }
+
+    /// What drives Chromium. Chromium itself is Debian's, whose archive keeps only the newest.
+    pub fn browser(&self) -> Result<()> {
+        if self.need("chromium").is_err() && self.is_root()? {
+            cmd!(self.shell, "sh -ec 'apt-get -qq update; apt-get -qq install --no-install-recommends chromium'")
+                .run()?;
+        }
+        self.need("chromium")?;
+        let script = format!("npm install --prefix . --no-audit --no-fund --save-exact {BROWSER_DRIVERS}");
+        self.install("browser", "npm", &script).map(drop)
     }
 
     pub fn go(&self) -> Result<PathBuf> {

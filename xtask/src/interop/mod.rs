@@ -13,7 +13,7 @@ use suite::{Setting, Suite};
 
 type Group = fn(&Tools) -> Result<()>;
 
-const GROUPS: [(&str, Group); 7] = [
+const GROUPS: [(&str, Group); 8] = [
     ("git", git),
     ("arbiters", arbiters),
     ("agents", agents),
@@ -21,6 +21,7 @@ const GROUPS: [(&str, Group); 7] = [
     ("cheats", cheats),
     ("postgres", postgres),
     ("remote", remote),
+    ("console", console),
 ];
 
 /// The oldest git that the hub supports is Debian 12's, which stays here when a newer one comes first on `PATH`.
@@ -32,9 +33,7 @@ pub fn run(names: &[String]) -> Result<()> {
     if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
         bail!("there is no group `{unknown}`; choose from {}", known.join(", "));
     }
-    let shell = Shell::new()?;
-    shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace"));
-    let tools = Tools::new(shell);
+    let tools = tools()?;
     let mut failed = Vec::new();
     for (name, group) in GROUPS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|it| it == name)) {
         eprintln!("== interop: {name}");
@@ -45,6 +44,12 @@ pub fn run(names: &[String]) -> Result<()> {
     }
     ensure!(failed.is_empty(), "these groups failed: {}", failed.join(", "));
     Ok(())
+}
+
+pub fn tools() -> Result<Tools> {
+    let shell = Shell::new()?;
+    shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace"));
+    Ok(Tools::new(shell))
 }
 
 fn git(tools: &Tools) -> Result<()> {
@@ -90,6 +95,11 @@ fn projects(tools: &Tools) -> Result<()> {
 fn postgres(tools: &Tools) -> Result<()> {
     let programs = [tools.postgres()?];
     Suite::build(tools, "store", "store")?.run(Setting::Plain, &programs, &["--ignored"])
+}
+
+fn console(tools: &Tools) -> Result<()> {
+    tools.browser()?;
+    Suite::build(tools, "metacore", "interop")?.run(Setting::Plain, &[], &["--ignored", "console::"])
 }
 
 fn cheats(tools: &Tools) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod agents;
 mod commands;
+mod console;
 #[path = "../../tests/fakes/mod.rs"]
 mod fakes;
 mod load;
@@ -14,7 +15,7 @@ mod support;
 
 use std::fmt::Display;
 
-const GROUPS: [(&str, fn()); 16] = [
+const GROUPS: [(&str, fn()); 18] = [
     ("daemon", commands::daemon),
     ("turn", commands::turn),
     ("calibration", commands::calibration),
@@ -27,6 +28,8 @@ const GROUPS: [(&str, fn()); 16] = [
     ("events", load::events),
     ("history", load::history),
     ("held", load::held),
+    ("pages", console::pages),
+    ("browser", console::browser),
     ("agents", agents::many),
     ("output", agents::flood),
     ("remote", remote::many),

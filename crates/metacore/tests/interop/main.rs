@@ -2,6 +2,7 @@
 
 mod agents;
 mod cheats;
+mod console;
 #[path = "../fakes/mod.rs"]
 mod fakes;
 mod model;
