@@ -1,12 +1,14 @@
 //! Development tasks, run as `cargo xtask TASK`. They use the product only from outside.
 
+mod dist;
 mod interop;
 
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
+use xshell::{Cmd, Shell};
 
-const USAGE: &str = "usage: cargo xtask interop [GROUP]... | cargo xtask bench [NAME]...";
+const USAGE: &str = "usage: cargo xtask interop [GROUP]... | cargo xtask bench [NAME]... | cargo xtask dist";
 
 fn main() -> ExitCode {
     run().inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
@@ -17,27 +19,36 @@ fn run() -> Result<()> {
     match arguments.split_first().map(|(task, rest)| (task.as_str(), rest)) {
         Some(("interop", groups)) => interop::run(groups),
         Some(("bench", names)) => bench(names),
+        Some(("dist", [])) => dist::run(),
         _ => bail!(USAGE),
     }
 }
 
 /// The benchmark is a target of the `metacore` package, so that cargo builds it, and the program, optimised.
 fn bench(names: &[String]) -> Result<()> {
-    let mut cargo = std::process::Command::new(env!("CARGO"));
-    for variable in own_variables() {
-        cargo.env_remove(variable);
-    }
-    if names.is_empty() || names.iter().any(|name| name == "browser") {
-        let tools = interop::tools()?;
+    let (tools, shell) = (interop::Tools::new()?, shell()?);
+    let wants = |some: &[&str]| names.is_empty() || names.iter().any(|name| some.contains(&name.as_str()));
+    if wants(&["browser"]) {
         tools.browser()?;
-        cargo.env("METACORE_INTEROP", tools.folder);
+        shell.set_var("METACORE_INTEROP", &tools.folder);
     }
-    ensure!(cargo.args(["bench", "--bench", "hub", "--"]).args(names).status()?.success(), "the benchmark failed");
-    Ok(())
+    if wants(&["postgres", "failover", "scaling"]) {
+        shell.set_var("PATH", format!("{}:{}", tools.postgres()?.display(), shell.var("PATH")?));
+    }
+    Ok(cargo(&shell).args(["bench", "--bench", "hub", "--"]).args(names).run()?)
 }
 
-/// `cargo run` set these for xtask. Build scripts watch them, and would run again in a cargo that inherits them.
-fn own_variables() -> impl Iterator<Item = std::ffi::OsString> {
+/// In the root of the workspace.
+fn shell() -> Result<Shell> {
+    let shell = Shell::new()?;
+    shell.change_dir(std::path::Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace"));
+    Ok(shell)
+}
+
+/// Without the variables that `cargo run` set for xtask. Build scripts watch those, and would run again.
+fn cargo(shell: &Shell) -> Cmd<'_> {
     let names = std::env::vars_os().map(|(name, _)| name);
-    names.filter(|name| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.to_string_lossy().starts_with(start)))
+    let own =
+        names.filter(|name| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|it| name.to_string_lossy().starts_with(it)));
+    own.fold(shell.cmd("cargo"), Cmd::env_remove)
 }

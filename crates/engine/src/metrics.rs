@@ -1,8 +1,8 @@
 //! The figures by which an operator's monitoring watches the hub.
 
-use metacore_core::{Action, Caller};
+use metacore_core::{Action, Caller, State};
 
-use crate::{Engine, Result};
+use crate::{Engine, Result, blocking};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MetricKind {
@@ -26,6 +26,10 @@ fn gauge(name: &'static str, help: &'static str, value: f64) -> Metric {
 impl Engine {
     pub async fn metrics(&self, caller: Caller) -> Result<Vec<Metric>> {
         caller.may(Action::Browse)?;
+        let store = self.store.clone();
+        let count = move |state: State| Ok((Some(("state", state.name())), store.count(state.name(), 0)? as f64));
+        let tasks = blocking(move || State::ALL.into_iter().map(count).collect::<Result<_>>()).await?;
+
         let (status, limits, site) = (self.status(caller)?, self.site.settings().limits.clone(), &self.site);
         let oldest = self.queue(caller)?.entries.iter().map(|entry| entry.age_seconds).max().unwrap_or(0);
         let running = [("agent", limits.agents, &site.agent_slots), ("gate", limits.gates, &site.gate_slots)];
@@ -36,6 +40,7 @@ impl Engine {
             ..gauge(name, help, 0.0)
         };
         Ok(vec![
+            Metric { samples: tasks, ..gauge("tasks", "The hub's tasks in each state.", 0.0) },
             Metric {
                 kind: MetricKind::Counter,
                 ..gauge("log_entries_total", "Entries in the log.", status.log_entries as f64)

@@ -102,6 +102,7 @@ impl Site {
             enabled: settings.sandbox.enabled,
             hub_home: home.root().to_owned(),
             user_home: std::env::home_dir(),
+            hide: settings.tls.key.iter().cloned().collect(),
             read: settings.sandbox.read.clone(),
             write: settings.sandbox.write.clone(),
             records: home.processes(),

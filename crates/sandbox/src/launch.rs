@@ -13,6 +13,8 @@ pub struct Options {
     /// Hidden, other than what a launch grants inside it.
     pub hub_home: PathBuf,
     pub user_home: Option<PathBuf>,
+    /// The hub's secrets outside its home.
+    pub hide: Vec<PathBuf>,
     /// The operator's further paths. `~` is the user's home.
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,

@@ -53,7 +53,8 @@ impl Policy {
     pub fn new(options: &Options, confinement: &Confinement) -> Self {
         // An account with no home of its own may have `/` in its place.
         let home = options.user_home.as_deref().map(resolve).filter(|home| home.parent().is_some());
-        let closed = confinement.hide.iter().chain([&options.hub_home]).map(|path| resolve(path)).collect();
+        let closed =
+            confinement.hide.iter().chain(&options.hide).chain([&options.hub_home]).map(|path| resolve(path)).collect();
         let mut policy = Self { map: AccessMap::new(home.clone()), closed, secrets: Vec::new(), home };
         policy.hide_secrets(confinement);
         policy.map.mark(DEVICE_FOLDER.into(), Access::Hidden);

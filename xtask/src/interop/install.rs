@@ -67,8 +67,9 @@ pub struct Tools {
 }
 
 impl Tools {
-    pub fn new(shell: Shell) -> Self {
-        Self { folder: shell.current_dir().join("target/interop"), shell }
+    pub fn new() -> Result<Self> {
+        let shell = crate::shell()?;
+        Ok(Self { folder: shell.current_dir().join("target/interop"), shell })
     }
 
     pub fn is_root(&self) -> Result<bool> {

@@ -1,19 +1,20 @@
 //! Tests against real agent programs, test runners and SDKs. A group installs what it needs, and never skips.
 
 mod install;
+mod packages;
 mod suite;
 
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use xshell::{Shell, cmd};
+use xshell::cmd;
 
-use install::Tools;
+pub use install::Tools;
 use suite::{Setting, Suite};
 
 type Group = fn(&Tools) -> Result<()>;
 
-const GROUPS: [(&str, Group); 8] = [
+const GROUPS: &[(&str, Group)] = &[
     ("git", git),
     ("arbiters", arbiters),
     ("agents", agents),
@@ -22,6 +23,7 @@ const GROUPS: [(&str, Group); 8] = [
     ("postgres", postgres),
     ("remote", remote),
     ("console", console),
+    ("install", install),
 ];
 
 /// The oldest git that the hub supports is Debian 12's, which stays here when a newer one comes first on `PATH`.
@@ -29,11 +31,11 @@ const SYSTEM_GIT: &str = "/usr/bin/git";
 
 /// Runs the groups that `names` has, or all. One that fails does not keep the rest from running.
 pub fn run(names: &[String]) -> Result<()> {
-    let known = GROUPS.map(|(name, _)| name);
+    let known: Vec<_> = GROUPS.iter().map(|(name, _)| *name).collect();
     if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
         bail!("there is no group `{unknown}`; choose from {}", known.join(", "));
     }
-    let tools = tools()?;
+    let tools = Tools::new()?;
     let mut failed = Vec::new();
     for (name, group) in GROUPS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|it| it == name)) {
         eprintln!("== interop: {name}");
@@ -44,12 +46,6 @@ pub fn run(names: &[String]) -> Result<()> {
     }
     ensure!(failed.is_empty(), "these groups failed: {}", failed.join(", "));
     Ok(())
-}
-
-pub fn tools() -> Result<Tools> {
-    let shell = Shell::new()?;
-    shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace"));
-    Ok(Tools::new(shell))
 }
 
 fn git(tools: &Tools) -> Result<()> {
@@ -94,7 +90,17 @@ fn projects(tools: &Tools) -> Result<()> {
 
 fn postgres(tools: &Tools) -> Result<()> {
     let programs = [tools.postgres()?];
-    Suite::build(tools, "store", "store")?.run(Setting::Plain, &programs, &["--ignored"])
+    tools.virtualenv("prometheus", "crates/metacore/tests/interop/nodes/requirements.txt")?;
+    Suite::build(tools, "store", "store")?.run(Setting::Plain, &programs, &["--ignored"])?;
+    Suite::build(tools, "metacore", "interop")?.run(Setting::Plain, &programs, &["--ignored", "nodes::"])
+}
+
+fn install(tools: &Tools) -> Result<()> {
+    let (shell, scratch) = (&tools.shell, tempfile::tempdir()?);
+    packages::install_from_git(shell, scratch.path())?;
+    packages::install_from_packages(shell, scratch.path())?;
+    let _installs = shell.push_env("METACORE_INSTALLS", scratch.path());
+    Suite::build(tools, "metacore", "interop")?.run(Setting::Plain, &[], &["--ignored", "installs::"])
 }
 
 fn console(tools: &Tools) -> Result<()> {

@@ -38,10 +38,13 @@ impl<'a> Suite<'a> {
     /// Builds the test target `name` of `crates/{folder}`.
     pub fn build(tools: &'a Tools, folder: &str, name: &str) -> Result<Self> {
         // With no package named, features resolve as for a plain `cargo test`, and its build is reused.
-        let mut build = cmd!(tools.shell, "cargo test --no-run --message-format=json-render-diagnostics --test {name}");
-        for variable in crate::own_variables() {
-            build = build.env_remove(variable);
-        }
+        let build = crate::cargo(&tools.shell).args([
+            "test",
+            "--no-run",
+            "--message-format=json-render-diagnostics",
+            "--test",
+            name,
+        ]);
         let manifest = format!("crates/{folder}/Cargo.toml");
         let program = build.read()?.lines().find_map(|line| {
             let built: Value = serde_json::from_str(line).ok()?;

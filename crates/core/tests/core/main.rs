@@ -8,6 +8,7 @@ mod lifecycle;
 mod limits;
 mod maps;
 mod merging;
+mod nodes;
 mod outside;
 mod planner;
 mod property;

@@ -58,6 +58,7 @@ impl Project {
             enabled: true,
             hub_home: hub.clone(),
             user_home: std::env::home_dir(),
+            hide: Vec::new(),
             read: Vec::new(),
             write: vec![out.clone()],
             records: hub.join("records"),

@@ -12,10 +12,10 @@ use crate::scene::{Daemon, hub_with, median, show, spread_out, succeed, time};
 use crate::support::{Hub, text, until};
 
 /// Each client takes tasks through three events, and sends the next once the last is acknowledged. Gives each wait.
-fn drive(hub: &Hub, daemon: &Daemon, clients: usize, events_each: usize) -> Vec<Duration> {
+pub fn drive(hub: &Hub, daemons: &[&Daemon], clients: usize, events_each: usize) -> Vec<Duration> {
     let task = json!({"repo": text(&hub.repo), "branch": "load/{id}", "prompt": "Add backoff", "files": ["a"], "worker": "external"});
-    let submit = daemon.request("/v1/tasks", &task.to_string());
-    let client = async |_| {
+    let client = async |daemon: &&Daemon| {
+        let submit = daemon.request("/v1/tasks", &task.to_string());
         let mut connection = TcpStream::connect(&daemon.address).await.unwrap();
         let (mut waits, mut id, mut reply) = (Vec::new(), String::new(), Vec::new());
         for kind in ["submit", "worker_started", "cancel"].into_iter().cycle().take(events_each) {
@@ -38,7 +38,14 @@ fn drive(hub: &Hub, daemon: &Daemon, clients: usize, events_each: usize) -> Vec<
         waits
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(futures_util::future::join_all((0..clients).map(client))).concat()
+    runtime.block_on(futures_util::future::join_all(daemons.iter().cycle().take(clients).map(client))).concat()
+}
+
+pub fn rate_and_tail(load: impl FnOnce() -> Vec<Duration>) -> String {
+    let (began, mut waits) = (Instant::now(), load());
+    let rate = waits.len() as f64 / began.elapsed().as_secs_f64();
+    waits.sort();
+    format!("{rate:.0}/s, p99 {}", show(waits[waits.len() * 99 / 100]))
 }
 
 /// Appends of 300 bytes, each synced: what one commit for each event would allow.
@@ -53,13 +60,9 @@ fn syncs_per_second(hub: &Hub) -> String {
 pub fn events() {
     let hub = hub_with(2000, spread_out);
     let daemon = Daemon::of(&hub);
-    drive(&hub, &daemon, 1, 3);
+    drive(&hub, &[&daemon], 1, 3);
     for (clients, each, goal) in [(64, 1500, "15,600/s, p99 15 ms"), (1, 9000, "1,840/s")] {
-        let began = Instant::now();
-        let mut waits = drive(&hub, &daemon, clients, each);
-        let rate = waits.len() as f64 / began.elapsed().as_secs_f64();
-        waits.sort();
-        let measured = format!("{rate:.0}/s, p99 {}", show(waits[waits.len() * 99 / 100]));
+        let measured = rate_and_tail(|| drive(&hub, &[&daemon], clients, each));
         row(format!("Durable events over HTTP, {clients} at once"), measured, goal, syncs_per_second(&hub));
     }
     row("Peak memory under that load", daemon.megabytes("VmHWM"), "100 MB", "");
@@ -67,8 +70,8 @@ pub fn events() {
 
 pub fn history() {
     let (hub, empty) = (hub_with(10, spread_out), hub_with(10, spread_out));
-    drive(&empty, &Daemon::of(&empty), 1, 3);
-    drive(&hub, &Daemon::of(&hub), 64, 1_000_000_usize.div_ceil(64 * 3) * 3);
+    drive(&empty, &[&Daemon::of(&empty)], 1, 3);
+    drive(&hub, &[&Daemon::of(&hub)], 64, 1_000_000_usize.div_ceil(64 * 3) * 3);
     let both = |work: &str, goal, measure: &dyn Fn(&Hub) -> Duration| {
         row(
             format!("{work}, after 1,000,000 events"),

@@ -7,6 +7,7 @@ mod console;
 mod fakes;
 mod load;
 mod merging;
+mod nodes;
 mod parts;
 mod remote;
 mod scene;
@@ -15,7 +16,7 @@ mod support;
 
 use std::fmt::Display;
 
-const GROUPS: [(&str, fn()); 18] = [
+const GROUPS: &[(&str, fn())] = &[
     ("daemon", commands::daemon),
     ("turn", commands::turn),
     ("calibration", commands::calibration),
@@ -34,12 +35,18 @@ const GROUPS: [(&str, fn()); 18] = [
     ("output", agents::flood),
     ("remote", remote::many),
     ("completion", remote::completion),
+    ("postgres", nodes::events),
+    ("failover", nodes::failover),
+    ("scaling", nodes::scaling),
 ];
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
     if let Some(unknown) = wanted.iter().find(|name| !GROUPS.iter().any(|(known, _)| known == name)) {
-        eprintln!("there is no benchmark `{unknown}`; use: {}", GROUPS.map(|(name, _)| name).join(", "));
+        eprintln!(
+            "there is no benchmark `{unknown}`; use: {}",
+            Vec::from_iter(GROUPS.iter().map(|(name, _)| *name)).join(", ")
+        );
         std::process::exit(2);
     }
     println!("| Work | Measured | Goal | Baseline in the same run |\n|---|---|---|---|");

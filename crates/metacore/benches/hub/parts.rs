@@ -20,6 +20,7 @@ pub fn sandbox() {
         enabled: true,
         hub_home: hub.home.clone(),
         user_home: std::env::home_dir(),
+        hide: Vec::new(),
         read: Vec::new(),
         write: Vec::new(),
         records: hub.home.join("processes"),

@@ -253,6 +253,8 @@ pub enum Command {
     Stop,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder, such as ~/.local/share/man/man1
+    Man { folder: PathBuf },
 }
 
 #[derive(Debug, Args)]

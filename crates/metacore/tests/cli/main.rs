@@ -20,6 +20,7 @@ mod limits;
 mod maps;
 mod mcp;
 mod notifications;
+mod operations;
 mod output;
 mod queue;
 mod remote;

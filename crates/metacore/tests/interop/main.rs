@@ -5,7 +5,9 @@ mod cheats;
 mod console;
 #[path = "../fakes/mod.rs"]
 mod fakes;
+mod installs;
 mod model;
+mod nodes;
 mod projects;
 mod remote;
 #[path = "../support/mod.rs"]

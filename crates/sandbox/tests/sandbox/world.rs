@@ -32,6 +32,7 @@ impl World {
             enabled: cfg!(target_os = "linux"),
             hub_home: hub.clone(),
             user_home: Some(root.join("user")),
+            hide: Vec::new(),
             read: Vec::new(),
             write: Vec::new(),
             records: hub.join("running"),

@@ -16,10 +16,13 @@ pub(super) type Params<'a> = [&'a (dyn ToSql + Sync)];
 
 /// A setting of `off` would acknowledge what a crash can lose. Stronger ones stay. Under a stricter isolation, a
 /// writer that lost a race would get an error. A node that freezes in a transaction must not keep its locks.
+/// Every statement has an index, and a plan made while the tables were small must still use it when they are not.
 const SESSION: &str = "
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
     SET default_transaction_isolation = 'read committed';
     SET idle_in_transaction_session_timeout = '60s';
+    SET enable_seqscan = off;
+    SET jit = off;
     SET search_path = metacore";
 
 pub(super) struct Link {

@@ -88,6 +88,7 @@ impl World {
             enabled: cfg!(target_os = "linux"),
             hub_home: self.root.join("hub"),
             user_home: Some(self.root.join("user")),
+            hide: Vec::new(),
             read: Vec::new(),
             write: Vec::new(),
             records: self.root.join("hub/running"),

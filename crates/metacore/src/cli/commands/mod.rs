@@ -83,6 +83,10 @@ pub async fn run(command: Command, out: Output) -> Result<Exit> {
         Command::Audit(Audit::Export) => audit::export(out).await,
         Command::Store(Store::Migrate { url }) => store::migrate(url, out).await,
         Command::Serve { detached, log_format } => daemon::serve(detached, log_format).await.map(|()| Exit::Success),
+        Command::Man { folder } => {
+            std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))?;
+            out.print(&folder, |folder| output::Text::of(format_args!("Wrote the manual into {}", folder.display())))
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "metacore", &mut script);

@@ -190,6 +190,7 @@ async fn settings(home: &Home) -> Result<Settings> {
         enabled: true,
         hub_home: home.root().to_owned(),
         user_home: None,
+        hide: Vec::new(),
         read: Vec::new(),
         write: Vec::new(),
         records: home.root().join("probe"),
