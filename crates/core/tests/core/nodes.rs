@@ -1,6 +1,6 @@
 //! Several nodes on one log: leases, fences and moves.
 
-use metacore_contracts::{NodeId, TaskId};
+use metacore_contracts::{NodeId, TaskId, Usage};
 use metacore_core::command::{Command, Membership, Report};
 use metacore_core::nodes::{MISSED_BEATS, Vigil};
 use metacore_core::{HoldKind, Refusal, State};
@@ -56,7 +56,7 @@ fn a_node_without_a_lease_can_report_claim_and_evict_nothing_but_its_spend_count
 
     world.on(A).is_slow = true;
     let tried = [world.ends_turn(task), world.decide(Command::Claim(task)), world.evicts(B)];
-    world.agent_spends(task, 1.5);
+    world.report(task, Report::Spent { dispatch: None, usage: Usage { cost_usd: 1.5, ..Usage::default() } });
 
     assert!(tried.iter().all(|answer| *answer == Err(Refusal::Superseded)), "{tried:?}");
     assert_eq!(world.task(task).counts.usage.cost_usd, 1.5);

@@ -1,6 +1,6 @@
 //! Several daemons, each with a home of its own, on one PostgreSQL and one remote.
 
-#![allow(dead_code, reason = "the tests and the benchmark each use their own part")]
+#![allow(dead_code, unused_imports, reason = "the tests and the benchmark each use their own part")]
 
 #[path = "../../../../store/tests/server/mod.rs"]
 mod server;
