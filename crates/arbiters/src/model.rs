@@ -66,9 +66,10 @@ impl ModelArbiter {
         Self { provider: Box::new(Agent { worker, model, scratch, toolchain, program }) }
     }
 
-    /// Proposes tasks for a goal. Only their shape is checked: not their maps, scopes or order.
-    pub async fn plan(&self, brief: &PlanBrief) -> Result<Vec<Proposal>, Unusable> {
-        Ok(self.ask::<Plan>(Question::plan(brief)?, &PLAN).await?.value.tasks)
+    /// Proposes tasks for a goal, and says what that used. Only their shape is checked: not their maps, scopes or order.
+    pub async fn plan(&self, brief: &PlanBrief) -> Result<(Vec<Proposal>, Usage), Unusable> {
+        let Valid { value, usage, .. } = self.ask::<Plan>(Question::plan(brief)?, &PLAN).await?;
+        Ok((value.tasks, usage))
     }
 
     async fn ask<T: DeserializeOwned>(

@@ -276,7 +276,7 @@ async fn a_goal_becomes_proposals_and_an_empty_plan_is_asked_for_again() {
         let script = [json!({"tasks": []}), json!({"tasks": tasks})].map(|plan| says(kind, &plan.to_string()));
         let server = Server::start(script).await;
 
-        assert_eq!(json!(server.arbiter(kind).plan(&brief).await.unwrap()), tasks);
+        assert_eq!(json!(server.arbiter(kind).plan(&brief).await.unwrap().0), tasks);
 
         let [_, material] = server.requests()[0].question(kind);
         assert!(["Add search.", "src/lib.rs", "tdd: New behaviour."].iter().all(|part| material.contains(part)));

@@ -21,6 +21,20 @@ pub struct Context {
     pub node: Option<NodeId>,
 }
 
+impl Context {
+    /// Which of the day's limits `charged` has reached, in a sentence.
+    pub fn daily_limit_reached(&self, charged: Usage) -> Option<String> {
+        let (cost, tokens) = (charged.cost_usd, charged.tokens());
+        if cost >= self.daily_cost_usd && cost > 0.0 {
+            Some(format!("Today's work has cost ${cost:.2}, and `daily_cost_usd` is {}", self.daily_cost_usd))
+        } else if tokens >= self.daily_tokens && tokens > 0 {
+            Some(format!("Today's work has used {tokens} tokens, and `daily_tokens` is {}", self.daily_tokens))
+        } else {
+            None
+        }
+    }
+}
+
 /// Where verdicts come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reviewer {
@@ -255,6 +269,8 @@ pub struct Candidate {
 pub enum Operation {
     PauseQueue,
     ResumeQueue,
+    /// What a model was paid for work that belongs to no task.
+    Charge(Usage),
     CreateToken {
         digest: Digest,
         role: Role,

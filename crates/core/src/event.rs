@@ -229,6 +229,10 @@ pub enum HubEvent {
         results: Vec<GateResult>,
     },
     DailyAllowanceGranted,
+    /// A model was paid for work that belongs to no task, such as a plan.
+    Charged {
+        usage: Usage,
+    },
     NodeJoined {
         node: NodeId,
         host: String,

@@ -54,6 +54,11 @@ impl DailySpend {
         if now.day() > self.day { Self { day: now.day(), ..Self::default() } } else { self }
     }
 
+    fn add(&mut self, usage: Usage, now: Timestamp) {
+        *self = self.on(now);
+        self.usage += usage;
+    }
+
     pub fn today(&self, now: Timestamp) -> Usage {
         self.on(now).usage
     }
@@ -87,16 +92,14 @@ impl Hub {
                     Learning::apply(&mut self.learning, task, label.as_ref(), event);
                 }
                 if let Event::Spent { usage, .. } = event {
-                    let spend = &mut Arc::make_mut(&mut self.board).spend;
-                    *spend = spend.on(entry.at);
-                    spend.usage += *usage;
+                    Arc::make_mut(&mut self.board).spend.add(*usage, entry.at);
                 }
             }
-            Record::Hub { event } => self.apply_own(event),
+            Record::Hub { event } => self.apply_own(event, entry.at),
         }
     }
 
-    fn apply_own(&mut self, event: &HubEvent) {
+    fn apply_own(&mut self, event: &HubEvent, at: Timestamp) {
         let board = &mut self.board;
         match event {
             HubEvent::RepoRegistered { name, lane } => {
@@ -123,6 +126,7 @@ impl Hub {
             HubEvent::PromptRolledOut { source, agent, step } => {
                 Learning::roll_out(&mut self.learning, source, agent, step)
             }
+            HubEvent::Charged { usage } => Arc::make_mut(board).spend.add(*usage, at),
             HubEvent::DailyAllowanceGranted => Arc::make_mut(board).spend.forgiven = board.spend.usage,
         }
     }

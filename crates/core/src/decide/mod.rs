@@ -56,6 +56,7 @@ pub fn decide(hub: &Hub, command: Command, context: &Context) -> Result<Vec<Entr
             let events = match operation {
                 Operation::PauseQueue => vec![HubEvent::QueuePaused],
                 Operation::ResumeQueue => vec![HubEvent::QueueResumed],
+                Operation::Charge(usage) => vec![HubEvent::Charged { usage }],
                 Operation::CreateToken { digest, role } => vec![HubEvent::TokenCreated { digest, role }],
                 // Its holder may have signed in with it.
                 Operation::RevokeToken { digest } if hub.board.tokens.get(&digest) == Some(&Role::Operator) => {

@@ -127,7 +127,9 @@ impl Case<'_> {
     fn renew(&mut self, rulebook: Arc<Rulebook>) -> Decided {
         rulebook.map(self.task.map())?;
         self.entries.extend(pin(self.hub, &rulebook, self.context));
-        if self.task.hold.as_ref().is_some_and(|hold| hold.kind == HoldKind::Budget) && self.day_is_spent() {
+        if self.task.hold.as_ref().is_some_and(|hold| hold.kind == HoldKind::Budget)
+            && self.daily_limit_reached().is_some()
+        {
             self.entries.push(hub_entry(HubEvent::DailyAllowanceGranted, self.by, self.context));
         }
         self.rulebook = rulebook;

@@ -116,37 +116,25 @@ impl Case<'_> {
     }
 
     pub(super) fn hold_if_overspent(&mut self) -> Decided {
-        let (limits, context) = (&self.rulebook.rules.limits, self.context);
+        let limits = &self.rulebook.rules.limits;
         let own = self.task.counts.usage.since(&self.task.counts.forgiven);
-        let daily = self.charged_today();
         let cause = if own.cost_usd >= limits.cost_usd && own.cost_usd > 0.0 {
             format!("It has cost ${:.2}, and `cost_usd` is {}", own.cost_usd, limits.cost_usd)
         } else if own.tokens() >= limits.tokens && own.tokens() > 0 {
             format!("It has used {} tokens, and `tokens` is {}", own.tokens(), limits.tokens)
-        } else if daily.cost_usd >= context.daily_cost_usd && daily.cost_usd > 0.0 {
-            format!(
-                "Today's tasks have cost ${:.2}, and `daily_cost_usd` is {}",
-                daily.cost_usd, context.daily_cost_usd
-            )
-        } else if self.day_is_spent() {
-            format!("Today's tasks have used {} tokens, and `daily_tokens` is {}", daily.tokens(), context.daily_tokens)
+        } else if let Some(cause) = self.daily_limit_reached() {
+            cause
         } else {
             return Ok(());
         };
         self.hold(HoldKind::Budget, cause)
     }
 
-    /// The day's usage, with what this decision adds to it.
-    fn charged_today(&self) -> Usage {
+    /// It counts what this decision adds to the day's usage.
+    pub(super) fn daily_limit_reached(&self) -> Option<String> {
         let mut charged = self.hub.board.spend.charged(self.context.now);
         charged += self.task.counts.usage.since(&self.hub.tasks[&self.task.id].counts.usage);
-        charged
-    }
-
-    pub(super) fn day_is_spent(&self) -> bool {
-        let daily = self.charged_today();
-        (daily.cost_usd > 0.0 && daily.cost_usd >= self.context.daily_cost_usd)
-            || daily.tokens() >= self.context.daily_tokens.max(1)
+        self.context.daily_limit_reached(charged)
     }
 
     fn begin_outside_turn(&mut self, cannot: &'static str) -> Decided {

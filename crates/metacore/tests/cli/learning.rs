@@ -146,6 +146,22 @@ fn a_plan_is_submitted_only_once_it_is_confirmed_and_runs_in_its_order() {
 }
 
 #[test]
+fn plans_count_against_the_day_whether_or_not_they_can_be_used() {
+    let hub = Hub::plain();
+    let answers = vec![json!({"tasks": [proposal("a", "touch a", &[])]}), json!("no plan")];
+    let server = model(&hub, answers, "[limits]\ndaily_tokens = 250\n");
+
+    hub.pipe(&["plan", "Make a"], "");
+    hub.cli(&["plan", "Make a"]).refused(&["no usable plan"]);
+    hub.ok(&["stop"]);
+
+    hub.cli(&["plan", "Make a"]).refused(&["300 tokens", "`daily_tokens` is 250"]);
+    assert_eq!(server.heard().len(), 3);
+    assert_eq!(held(&hub.implement("touch b", &[])), "budget");
+    hub.ok(&["audit", "verify"]);
+}
+
+#[test]
 fn a_plan_that_cannot_run_submits_none_of_its_tasks() {
     let hub = Hub::plain();
     model(&hub, vec![json!({"tasks": [proposal("a", "true", &[]), proposal("b", "true", &["z"])]})], "");
