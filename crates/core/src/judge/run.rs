@@ -91,13 +91,14 @@ pub enum Ending {
     SetupFailed,
 }
 
+/// Follows "the command".
 impl std::fmt::Display for Ending {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Exited(status) => write!(f, "exit status {status}"),
-            Self::Signalled(signal) => write!(f, "killed by signal {signal}"),
-            Self::TimedOut => f.write_str("timed out"),
-            Self::SetupFailed => f.write_str("set-up failed"),
+            Self::Exited(status) => write!(f, "exited with status {status}"),
+            Self::Signalled(signal) => write!(f, "was ended by signal {signal}"),
+            Self::TimedOut => f.write_str("did not end"),
+            Self::SetupFailed => f.write_str("was not started, because set-up failed"),
         }
     }
 }

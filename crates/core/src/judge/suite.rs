@@ -31,7 +31,7 @@ pub fn base_obstacle(name: &str, spec: &GateSpec, base: &Run) -> Option<GateResu
     let cause = match (base.ending, &base.report) {
         (Ending::SetupFailed, _) => "set-up fails on the base; correct `setup`, or install what it needs".to_owned(),
         (Ending::TimedOut, _) => {
-            format!("`{command}` did not end within {} on the base; raise the gate's `timeout`", spec.timeout)
+            format!("`{command}` {} within {} on the base; raise the gate's `timeout`", base.ending, spec.timeout)
         }
         (_, Ok(_)) => return None,
         (_, Err(_)) if base.lacked_a_program() => missing_program(spec),
@@ -90,12 +90,12 @@ pub(super) fn conclude(name: &str, summary: String, mut findings: Vec<Finding>) 
 
 /// A fault of the run as a whole, as a subject and a sentence.
 fn fault(name: &str, spec: &GateSpec, run: &Run) -> Option<(&'static str, String)> {
-    let status = match run.ending {
-        Ending::SetupFailed => return Some((SETUP, "set-up works on the base and fails on this change".into())),
-        Ending::TimedOut => return Some((TIMEOUT, format!("the command did not end within {}", spec.timeout))),
-        Ending::Exited(code) => format!("the command exited with status {code}"),
-        Ending::Signalled(signal) => format!("the command was ended by signal {signal}"),
-    };
+    let status = format!("the command {}", run.ending);
+    match run.ending {
+        Ending::SetupFailed => return Some((SETUP, format!("{status} on this change; it works on the base"))),
+        Ending::TimedOut => return Some((TIMEOUT, format!("{status} within {}", spec.timeout))),
+        Ending::Exited(_) | Ending::Signalled(_) => {}
+    }
     let succeeded = run.ending == Ending::Exited(0);
     let report = match &run.report {
         _ if spec.report == ReportFormat::ExitCode => return (!succeeded).then_some((EXIT_STATUS, status)),
