@@ -112,16 +112,8 @@ impl Engine {
         checks.extend(broken.map(|(name, refusal)| (name, Err(refusal.into()))));
 
         let request = Request {
-            rules: rulebook.rules.clone(),
-            base: tip,
-            commit: tip,
-            gates: vec![gate::TESTS.into()],
-            scope: Vec::new(),
-            checks: Vec::new(),
-            changes_tests: Vec::new(),
-            toolchain,
             reuse: Reuse::NotBefore(std::time::Instant::now()),
-            log: None,
+            ..Request::new(rulebook.rules.clone(), toolchain, tip, tip, vec![gate::TESTS.into()])
         };
         let command = rulebook.rules.tests().map_or(String::new(), |tests| format!("`{}`: ", tests.run.trim()));
         let repo = self.site.repo(&found.lane.source).await?;

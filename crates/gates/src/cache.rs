@@ -19,6 +19,8 @@ pub struct Remembered {
     pub started: Instant,
     pub ended: Instant,
     pub measured: Measured,
+    /// The run that it replaced was not green.
+    pub failed_before: bool,
 }
 
 /// Whoever holds the lock is running the command, and the others wait for that run.
@@ -32,7 +34,7 @@ impl Cache {
     pub async fn get(
         &self,
         key: Key,
-        acceptable: impl Fn(&Remembered) -> bool,
+        acceptable: impl FnOnce(&Remembered) -> bool,
         run: impl Future<Output = Measured>,
     ) -> Measured {
         let slot = {
@@ -45,8 +47,9 @@ impl Cache {
         if let Some(remembered) = slot.as_ref().filter(|remembered| acceptable(remembered)) {
             return remembered.measured.clone();
         }
+        let failed_before = slot.as_ref().is_some_and(|old| old.measured.as_ref().is_ok_and(|run| !run.is_green()));
         let (started, measured) = (Instant::now(), run.await);
-        *slot = Some(Remembered { started, ended: Instant::now(), measured: measured.clone() });
+        *slot = Some(Remembered { started, ended: Instant::now(), measured: measured.clone(), failed_before });
         self.trim();
         measured
     }

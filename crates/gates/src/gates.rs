@@ -49,8 +49,28 @@ pub struct Request {
     pub changes_tests: Vec<String>,
     pub toolchain: Arc<Env>,
     pub reuse: Reuse,
+    pub confirm: Confirm,
     /// Each command's bounded, redacted output is appended here.
     pub log: Option<PathBuf>,
+}
+
+impl Request {
+    /// With no scope, checks, permissions or log.
+    pub fn new(rules: Arc<Rules>, toolchain: Arc<Env>, base: CommitId, commit: CommitId, gates: Vec<String>) -> Self {
+        Self {
+            rules,
+            base,
+            commit,
+            gates,
+            scope: Vec::new(),
+            checks: Vec::new(),
+            changes_tests: Vec::new(),
+            toolchain,
+            reuse: Reuse::Any,
+            confirm: Confirm::Never,
+            log: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,8 +78,15 @@ pub enum Reuse {
     Any,
     /// A retry: runs that started before then are not reused.
     NotBefore(Instant),
-    /// Each failed command runs once more. If it passes then, the gate passes with `flaky` filled.
-    ConfirmFailures,
+}
+
+/// When a failed command runs once more. If it passes then, the gate passes with `flaky` filled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Confirm {
+    Never,
+    /// When a gate would fail by an earlier request's run, unless that run was itself a second failure.
+    WhenAskedAgain,
+    AtOnce,
 }
 
 /// Dropping any of its futures ends that future's processes and frees its checkout.
@@ -88,13 +115,18 @@ impl Gates {
 
     /// One result for each name in `gates`, in that order.
     pub async fn measure(&self, request: &Request) -> Vec<GateResult> {
-        let mut measurement = Measurement::new(self, request, None);
+        let (asked, mut measurement) = (Instant::now(), Measurement::new(self, request, None));
         let mut results = Vec::new();
         for name in &request.gates {
             results.push(measurement.gate(name).await);
         }
-        if request.reuse == Reuse::ConfirmFailures {
-            let mut second = Measurement::new(self, request, Some(Instant::now()));
+        let doubted_before = match request.confirm {
+            Confirm::Never => None,
+            Confirm::WhenAskedAgain => measurement.reused_a_first_failure.then_some(asked),
+            Confirm::AtOnce => Some(Instant::now()),
+        };
+        if doubted_before.is_some() {
+            let mut second = Measurement::new(self, request, doubted_before);
             for first in results.iter_mut().filter(|result| result.outcome == Outcome::Fail) {
                 let again = second.gate(&first.name).await;
                 // An error the second time does not lift the first failure.

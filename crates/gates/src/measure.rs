@@ -34,11 +34,21 @@ pub struct Measurement<'a> {
     recipe: Option<Arc<Recipe>>,
     /// Gates of one request judge the same runs, even ones that the cache would not give out again.
     runs: HashMap<Key, Measured>,
+    /// It was given a run on the change that has failed only once.
+    pub reused_a_first_failure: bool,
 }
 
 impl<'a> Measurement<'a> {
     pub fn new(gates: &'a Gates, request: &'a Request, confirming: Option<Instant>) -> Self {
-        Self { gates, request, confirming, changes: None, recipe: None, runs: HashMap::new() }
+        Self {
+            gates,
+            request,
+            confirming,
+            changes: None,
+            recipe: None,
+            runs: HashMap::new(),
+            reused_a_first_failure: false,
+        }
     }
 
     pub async fn gate(&mut self, name: &str) -> GateResult {
@@ -146,7 +156,8 @@ impl<'a> Measurement<'a> {
             return measured.clone();
         }
         let (asked, is_base) = (Instant::now(), commit == self.request.base);
-        let confirming = self.confirming.filter(|_| !is_base || commit == self.request.commit);
+        let is_judged = !is_base || commit == self.request.commit;
+        let (confirming, mut is_first_failure) = (self.confirming.filter(|_| is_judged), false);
         let is_error = |run: &Run| {
             let base = (is_base && spec.report != ReportFormat::ExitCode).then_some(run);
             let could_not_run = judge::command_gate("", spec, base, run).outcome == Outcome::Error;
@@ -157,13 +168,14 @@ impl<'a> Measurement<'a> {
             let is_stale = matches!(self.request.reuse, Reuse::NotBefore(floor) if old.started < floor);
             let in_doubt = |run: &Run| confirming.is_some_and(|since| old.started < since) && !run.is_green();
             // An error is shared with those who waited for it, and with nobody later.
-            !is_stale
-                && old
-                    .measured
-                    .as_deref()
-                    .map_or(old.ended >= asked, |run| !in_doubt(run) && (old.ended >= asked || !is_error(run)))
+            let is_usable = |run| !in_doubt(run) && (old.ended >= asked || !is_error(run));
+            let is_reused = !is_stale && old.measured.as_deref().map_or(old.ended >= asked, is_usable);
+            is_first_failure =
+                is_reused && !old.failed_before && old.measured.as_ref().is_ok_and(|run| !run.is_green());
+            is_reused
         };
         let measured = self.gates.cache.get(key, acceptable, self.execute(recipe, spec.clone(), commit)).await;
+        self.reused_a_first_failure |= is_judged && is_first_failure;
         self.runs.insert(key, measured.clone());
         measured
     }

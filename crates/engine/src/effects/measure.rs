@@ -7,7 +7,7 @@ use metacore_contracts::evidence::{GateResult, gate};
 use metacore_core::command::Report;
 use metacore_core::want::{Checks, FILES_GATE};
 use metacore_core::{Hold, HoldKind, Refusal};
-use metacore_gates::{Request, Reuse};
+use metacore_gates::{Confirm, Request, Reuse};
 
 use super::{Errand, Slot};
 use crate::Result;
@@ -17,16 +17,13 @@ impl Errand {
         let task = &self.task;
         let retried = task.retried.and_then(|at| Instant::now().checked_sub(crate::now().since(at)));
         Ok(Request {
-            rules: self.rulebook.rules.clone(),
-            base,
-            commit,
-            gates,
             scope: task.scope.clone(),
             checks: task.spec.checks.clone(),
             changes_tests: task.spec.changes_tests.clone(),
-            toolchain: self.toolchain()?,
             reuse: retried.map_or(Reuse::Any, Reuse::NotBefore),
+            confirm: Confirm::WhenAskedAgain,
             log: Some(self.engine.home.gate_log(task.id)),
+            ..Request::new(self.rulebook.rules.clone(), self.toolchain()?, base, commit, gates)
         })
     }
 

@@ -5,7 +5,7 @@ use crate::{Engine, Result};
 use metacore_contracts::CommitId;
 use metacore_core::command::Report;
 use metacore_core::{Hold, HoldKind, Refusal, Rulebook, Task, commit};
-use metacore_gates::{Request, Reuse};
+use metacore_gates::{Confirm, Request, Reuse};
 use std::sync::Arc;
 
 /// A batch, built on a tip.
@@ -59,7 +59,7 @@ impl Built {
         let request =
             engine.errand(first.clone()).request(self.tip, self.head(), self.rulebook.queue_gates(&first.spec))?;
         // A failure is run again only where someone would be blamed for it.
-        let reuse = if self.tasks.len() == 1 { Reuse::ConfirmFailures } else { Reuse::Any };
-        Ok(Request { rules: self.rulebook.rules.clone(), reuse, ..request })
+        let confirm = if self.tasks.len() == 1 { Confirm::AtOnce } else { Confirm::Never };
+        Ok(Request { rules: self.rulebook.rules.clone(), reuse: Reuse::Any, confirm, ..request })
     }
 }

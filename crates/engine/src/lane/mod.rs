@@ -14,7 +14,7 @@ use metacore_core::command::{Command, Report};
 use metacore_core::queue::{self, InLine, Planner};
 use metacore_core::task::Lane;
 use metacore_core::{Board, Fault, Hold, HoldKind, Refusal, Task, policy};
-use metacore_gates::{Request, Reuse};
+use metacore_gates::{Confirm, Request};
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -164,7 +164,7 @@ impl Runner {
                 Built::new(&engine, &*repo, tip, rulebook, tasks).await.and_then(|built| built.request(&engine))
             {
                 // Gates trust what runs on a base, and the batch ahead has not earned that yet.
-                repo.measure(&Request { base, reuse: Reuse::Any, ..request }).await;
+                repo.measure(&Request { base, confirm: Confirm::Never, ..request }).await;
             }
         };
         self.ahead = Some(AbortOnDropHandle::new(self.engine.spawn(early_test)));

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use metacore_contracts::evidence::{Check, Outcome};
-use metacore_gates::Reuse;
+use metacore_gates::{Confirm, Reuse};
 
 use crate::project::{MERGE_GATES, Project};
 
@@ -47,11 +47,22 @@ async fn a_command_that_fails_only_once_is_flaky_and_one_that_fails_twice_is_red
     let project = exit_code("test $(wc -l <$OUT/runs) = 2");
     for (script, outcome, flaky) in [("echo 2 >file", Outcome::Pass, 1), ("echo 3 >file", Outcome::Fail, 0)] {
         let mut request = project.request(project.agent(script).await, &["tests"]);
-        request.reuse = Reuse::ConfirmFailures;
+        request.confirm = Confirm::AtOnce;
         let result = project.gates.measure(&request).await.remove(0);
         assert_eq!((result.outcome, result.flaky.len()), (outcome, flaky));
     }
     assert_eq!(project.count("runs"), 4);
+}
+
+#[tokio::test]
+async fn a_failure_is_confirmed_when_its_tree_is_asked_about_again_and_only_then() {
+    let project = exit_code("false");
+    let mut request = project.request(project.agent("echo 2 >file").await, &["tests"]);
+    request.confirm = Confirm::WhenAskedAgain;
+    for runs in [1, 2, 2] {
+        let outcome = project.gates.measure(&request).await[0].outcome;
+        assert_eq!((outcome, project.count("runs")), (Outcome::Fail, runs));
+    }
 }
 
 #[tokio::test]

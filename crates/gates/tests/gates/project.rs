@@ -7,7 +7,7 @@ use std::sync::Arc;
 use metacore_contracts::CommitId;
 use metacore_contracts::evidence::GateResult;
 use metacore_contracts::rules::Rules;
-use metacore_gates::{Gates, Request, Reuse, Site, detect};
+use metacore_gates::{Gates, Request, Site, detect};
 use metacore_git::{Mode, Pool, Source, Store};
 use metacore_sandbox::{Env, Launch, Options, Redactor, Sandbox, toolchain_env};
 use tempfile::TempDir;
@@ -118,17 +118,12 @@ impl Project {
     }
 
     pub fn request(&self, commit: CommitId, gates: &[&str]) -> Request {
+        let (rules, toolchain) = (Arc::new(self.rules.clone()), Arc::new(self.toolchain.clone()));
+        let gates = gates.iter().map(|name| name.to_string()).collect();
         Request {
-            rules: Arc::new(self.rules.clone()),
-            base: self.base,
-            commit,
-            gates: gates.iter().map(|name| name.to_string()).collect(),
             scope: vec!["**".into()],
-            checks: Vec::new(),
-            changes_tests: Vec::new(),
-            toolchain: Arc::new(self.toolchain.clone()),
-            reuse: Reuse::Any,
             log: Some(self.root.path().join("log")),
+            ..Request::new(rules, toolchain, self.base, commit, gates)
         }
     }
 

@@ -11,6 +11,7 @@ mod web;
 mod bad_input;
 mod console;
 mod daemon;
+mod day;
 mod docs;
 mod external;
 mod http;
