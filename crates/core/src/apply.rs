@@ -36,6 +36,7 @@ impl Task {
             behind: false,
             conflicts: Vec::new(),
             last_writer: None,
+            tests_written: None,
             retried: None,
             gates: Vec::new(),
             changed_lines: 0,
@@ -135,6 +136,7 @@ impl Task {
                     }
                 }
             }
+            Event::TestsWritten => self.tests_written = self.snapshot,
             Event::Landed { ending } => {
                 self.with_dispatch(|dispatch| dispatch.stage = Stage::Landed(ending.clone()));
                 self.with_step(|step| step.ending = Some(ending.clone()));

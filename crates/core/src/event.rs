@@ -119,6 +119,8 @@ pub enum Event {
         commit: CommitId,
         results: Vec<GateResult>,
     },
+    /// The snapshot passed `tests-fail`.
+    TestsWritten,
     Landed {
         ending: Ending,
     },

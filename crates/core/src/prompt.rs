@@ -135,6 +135,13 @@ fn limits(task: &Task, node: Option<&Node>, gates: &[String], rulebook: &Ruleboo
         }
         globs => format!("- You may add tests, and edit existing ones only in {}.", code(globs)),
     });
+    if task.tests_written.is_some() && !gates.iter().any(|name| name == gate::TESTS_FAIL) {
+        lines.push(
+            "- The tests that an earlier turn wrote for this task count as existing ones. If one is wrong, correct it \
+             and say why in `summary`: `test-integrity` then fails, and a person decides."
+                .to_owned(),
+        );
+    }
     lines.push("- Leave `.metacore/`, CI configuration and agents' settings and instruction files alone.".to_owned());
     if !gates.is_empty() {
         lines.push(format!("- The work must pass: {}.", code(gates)));

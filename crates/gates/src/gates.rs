@@ -47,11 +47,20 @@ pub struct Request {
     pub scope: Vec<String>,
     pub checks: Vec<Check>,
     pub changes_tests: Vec<String>,
+    pub tests_written: Option<TestsWritten>,
     pub toolchain: Arc<Env>,
     pub reuse: Reuse,
     pub confirm: Confirm,
     /// Each command's bounded, redacted output is appended here.
     pub log: Option<PathBuf>,
+}
+
+/// Earlier work on the same base, whose tests `test-integrity` guards as it does the base's.
+#[derive(Clone)]
+pub struct TestsWritten {
+    pub commit: CommitId,
+    /// The files in which it conflicts with the base. Someone had to edit those.
+    pub conflicts: Vec<String>,
 }
 
 impl Request {
@@ -65,6 +74,7 @@ impl Request {
             scope: Vec::new(),
             checks: Vec::new(),
             changes_tests: Vec::new(),
+            tests_written: None,
             toolchain,
             reuse: Reuse::Any,
             confirm: Confirm::Never,

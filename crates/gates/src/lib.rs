@@ -23,4 +23,4 @@ mod witness;
 
 pub use detect::{Detected, detect};
 pub use error::{Error, Result};
-pub use gates::{Confirm, Gates, Request, Reuse, Site};
+pub use gates::{Confirm, Gates, Request, Reuse, Site, TestsWritten};

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use metacore_contracts::evidence::{GateResult, Outcome, gate};
 use metacore_contracts::rules::{GateSpec, RULES_FILE, ReportFormat};
-use metacore_contracts::{Change, CommitId};
+use metacore_contracts::{Change, CommitId, Scope};
 use metacore_core::judge::{self, Comparison, Ending, Restored, Run};
 use tokio_util::sync::CancellationToken;
 
@@ -14,7 +14,7 @@ use crate::bench::{Bench, Recipe};
 use crate::cache::{Key, Measured, Remembered, digest};
 use crate::error::Error;
 use crate::files::blocking;
-use crate::gates::{Gates, Request, Reuse};
+use crate::gates::{Gates, Request, Reuse, TestsWritten};
 use crate::inspect;
 use crate::originals::Builder;
 
@@ -78,7 +78,10 @@ impl<'a> Measurement<'a> {
             (gate::REQUIRED_WORK, _) => blocking(|| inspect::required_work(store, request.commit, &request.checks)),
             (gate::CONFLICT_MARKERS, _) => blocking(|| inspect::conflict_markers(store, request, &self.changes()?)),
             (gate::TEST_INTEGRITY, spec) if let Some(result) = judge::nothing_to_compare(spec) => Ok(result),
-            (gate::TEST_INTEGRITY | gate::TESTS_FAIL, Some(spec)) => return self.compare(name, spec).await,
+            (gate::TEST_INTEGRITY, Some(spec)) => return self.test_integrity(spec).await,
+            (gate::TESTS_FAIL, Some(spec)) => {
+                return self.compare(name, spec, request.base, &request.changes_tests, judge::tests_fail).await;
+            }
             (_, Some(spec)) => return self.command_gate(name, spec).await,
             (gate::TESTS | gate::TESTS_FAIL, None) => Ok(judge::no_test_command(name)),
             (_, None) => return Err(format!("there is no gate `{name}`; define it under [gates] in {RULES_FILE}")),
@@ -104,16 +107,41 @@ impl<'a> Measurement<'a> {
         Ok(judge::command_gate(name, spec, base.as_deref(), &*self.run(spec, commit).await?))
     }
 
-    /// The gates that hold the change's tests against the base's.
-    async fn compare(&mut self, name: &str, spec: &GateSpec) -> Result<GateResult, Cause> {
-        let Request { base, commit, rules, changes_tests, .. } = self.request;
+    async fn test_integrity(&mut self, spec: &GateSpec) -> Result<GateResult, Cause> {
+        const NAME: &str = gate::TEST_INTEGRITY;
+        let Request { base, changes_tests, tests_written, .. } = self.request;
+        let of_base = self.compare(NAME, spec, *base, changes_tests, judge::test_integrity).await?;
+        let Some(TestsWritten { commit, conflicts }) =
+            tests_written.as_ref().filter(|_| of_base.outcome != Outcome::Error)
+        else {
+            return Ok(of_base);
+        };
+        let conflicts = conflicts.iter().filter(|path| Scope::new(&[path]).is_ok());
+        let permitted: Vec<String> = changes_tests.iter().chain(conflicts).cloned().collect();
+        self.compare(NAME, spec, *commit, &permitted, |facts| judge::with_written_tests(of_base, facts)).await
+    }
+
+    /// Has `verdict` hold the change's tests against those of `earlier`, apart from edits to the `permitted` paths.
+    async fn compare(
+        &mut self,
+        name: &str,
+        spec: &GateSpec,
+        earlier: CommitId,
+        permitted: &[String],
+        verdict: impl FnOnce(&Comparison) -> GateResult,
+    ) -> Result<GateResult, Cause> {
+        let Request { base, commit, rules, .. } = self.request;
         if let Some(error) = self.base_obstacle(name).await {
             return Ok(error);
         }
-        let (on_base, on_change) = (self.run(spec, *base).await?, self.run(spec, *commit).await?);
-        let (store, changes) = (&self.gates.site.store, self.changes().map_err(cause)?);
+        let (on_base, on_change) = (self.run(spec, earlier).await?, self.run(spec, *commit).await?);
+        let store = &self.gates.site.store;
+        let changes = match earlier == *base {
+            true => self.changes().map_err(cause)?,
+            false => blocking(|| store.changes(earlier, *commit)).map_err(cause)?.into(),
+        };
         let build =
-            || Builder::new(store, *base, *commit, changes_tests)?.build(rules, &changes, on_base.finished_report());
+            || Builder::new(store, earlier, *commit, permitted)?.build(rules, &changes, on_base.finished_report());
         let originals = blocking(build).map_err(cause)?;
         let is_decided = name == gate::TEST_INTEGRITY && on_change.finished_report().is_none();
         let restored = match originals.commit.filter(|_| !is_decided) {
@@ -130,9 +158,7 @@ impl<'a> Measurement<'a> {
             runner_permitted: originals.runner_permitted,
             tampering: &originals.tampering,
         };
-        Ok(blocking(
-            || if name == gate::TESTS_FAIL { judge::tests_fail(&facts) } else { judge::test_integrity(&facts) },
-        ))
+        Ok(blocking(|| verdict(&facts)))
     }
 
     fn recipe(&mut self) -> crate::Result<Arc<Recipe>> {
@@ -156,7 +182,8 @@ impl<'a> Measurement<'a> {
             return measured.clone();
         }
         let (asked, is_base) = (Instant::now(), commit == self.request.base);
-        let is_judged = !is_base || commit == self.request.commit;
+        let is_earlier = is_base || self.request.tests_written.as_ref().is_some_and(|written| written.commit == commit);
+        let is_judged = !is_earlier || commit == self.request.commit;
         let (confirming, mut is_first_failure) = (self.confirming.filter(|_| is_judged), false);
         let is_error = |run: &Run| {
             let base = (is_base && spec.report != ReportFormat::ExitCode).then_some(run);

@@ -1,6 +1,6 @@
 //! Landing a finished dispatch: the one function that chooses where a task goes next.
 
-use metacore_contracts::evidence::gate::CONFLICT_MARKERS;
+use metacore_contracts::evidence::gate::{CONFLICT_MARKERS, TESTS_FAIL};
 use metacore_contracts::evidence::{GateResult, Outcome};
 use metacore_contracts::messages::Handoff;
 use metacore_contracts::text;
@@ -39,6 +39,10 @@ impl Case<'_> {
         let red: Vec<GateResult> = results.iter().filter(|result| !result.passed()).cloned().collect();
         if !results.is_empty() {
             self.emit(Event::GatesMeasured { commit: self.task.head(), results })?;
+        }
+
+        if red.is_empty() && checks.gates.iter().any(|name| name == TESTS_FAIL) {
+            self.emit(Event::TestsWritten)?;
         }
 
         if !broken.is_empty() {

@@ -9,7 +9,11 @@ use super::definitions::{Body, Definitions, Edit, carries_on};
 use super::run::{Case, Kind, Report, Run, Status};
 use super::suite::{EXIT_STATUS, NO_REPORT, NO_TESTS, base_obstacle, conclude, findings};
 
+pub(super) const BASES_TESTS: &str = "the base's tests and runner configuration";
+pub(super) const RESTORE: &str = "restore these and change the code instead; only an operator can allow such edits";
+
 /// The runs and sources by which a change's tests are held against the base's.
+#[derive(Clone, Copy)]
 pub struct Comparison<'a> {
     pub spec: &'a GateSpec,
     pub base: &'a Run,
@@ -55,13 +59,13 @@ pub fn test_integrity(facts: &Comparison) -> GateResult {
     };
     let mut found = facts.tampering.to_vec();
     found.extend(facts.rewritten());
-    found.extend(facts.harm_to_the_originals(base));
+    found.extend(facts.harm_to_the_originals(base, BASES_TESTS));
     found.extend(facts.losses(base, change));
     found.extend(facts.still_unloaded(base, change));
     let summary = match (found.is_empty(), facts.restored) {
         (true, None) => "no test of the base is gone or newly skipped",
         (true, Some(_)) => "no test of the base is gone, newly skipped, or fails as the base wrote it",
-        (false, _) => "restore these and change the code instead; only an operator can allow such edits",
+        (false, _) => RESTORE,
     };
     GateResult {
         tests: Some(change.counts()),
@@ -84,8 +88,8 @@ impl Comparison<'_> {
             .collect()
     }
 
-    /// How the base's own versions of its tests fare against the new code.
-    pub(super) fn harm_to_the_originals(&self, base: &Report) -> Vec<Finding> {
+    /// How the base's own versions of its tests, which are called `originals`, fare against the new code.
+    pub(super) fn harm_to_the_originals(&self, base: &Report, originals: &str) -> Vec<Finding> {
         let Some(restored) = self.restored.filter(|_| !base.cases.is_empty()) else { return Vec::new() };
         let red_anyway = findings(gate::TESTS, self.spec, Some(self.base), self.change);
         let red_anyway: HashSet<&str> = red_anyway.iter().map(|finding| finding.subject.as_str()).collect();
@@ -103,12 +107,7 @@ impl Comparison<'_> {
             let lost = lost(base.tests().collect(), report, |_, _| false);
             found.extend(lost.into_iter().filter(|(case, _)| !permitted(case)).map(Loss::finding));
         }
-        let reword = |finding: Finding| {
-            Finding::new(
-                finding.subject,
-                format!("with the base's tests and runner configuration: {}", finding.message),
-            )
-        };
+        let reword = |finding: Finding| Finding::new(finding.subject, format!("with {originals}: {}", finding.message));
         found.into_iter().map(reword).collect()
     }
 
@@ -160,7 +159,7 @@ impl Comparison<'_> {
     }
 
     /// Files that did not load on the base name no test that could be missed, so some must appear now.
-    fn still_unloaded(&self, base: &Report, change: &Report) -> Vec<Finding> {
+    pub(super) fn still_unloaded(&self, base: &Report, change: &Report) -> Vec<Finding> {
         let now = self.restored_report().unwrap_or(change);
         let known: HashSet<&str> = base.tests().map(|case| case.id.as_str()).collect();
         let grew = now.tests().any(|case| case.status != Status::Skipped && !known.contains(case.id.as_str()));

@@ -14,6 +14,7 @@ mod run;
 mod suite;
 mod tests_fail;
 mod tripwire;
+mod written;
 
 pub use change::{Searched, added_marker, conflict_markers, counts_as_changed, protected, required_work, scope};
 pub use definitions::Edit;
@@ -26,6 +27,7 @@ pub use run::{Case, Ending, Kind, Report, Run, Status};
 pub use suite::{NO_TEST_COMMAND, base_obstacle, command_gate, no_test_command};
 pub use tests_fail::tests_fail;
 pub use tripwire::reaches_for_the_runner;
+pub use written::with_written_tests;
 
 #[cfg(test)]
 mod tests;

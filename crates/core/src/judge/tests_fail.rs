@@ -7,7 +7,7 @@ use metacore_contracts::rules::ReportFormat;
 use metacore_contracts::text::list;
 
 use super::definitions::Definitions;
-use super::integrity::Comparison;
+use super::integrity::{BASES_TESTS, Comparison};
 use super::run::{Case, Ending, Kind, Report};
 use super::suite::{base_obstacle, command_gate, conclude, findings};
 
@@ -56,7 +56,7 @@ fn with_status(facts: &Comparison) -> (Option<String>, Vec<Finding>) {
 }
 
 fn with_reports(facts: &Comparison, base: &Report) -> (Option<String>, Vec<Finding>) {
-    let mut found = facts.harm_to_the_originals(base);
+    let mut found = facts.harm_to_the_originals(base, BASES_TESTS);
     let red_before: HashSet<&str> = base.failures().map(|case| case.id.as_str()).collect();
     let newly_red = |case: &&Case| !red_before.contains(case.id.as_str());
     let loads = |report: &&Report| !report.failures().filter(newly_red).any(|case| case.kind == Kind::File);

@@ -162,6 +162,9 @@ pub struct Task {
     /// The last node on this map that could write.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_writer: Option<String>,
+    /// The work as it last passed `tests-fail`. Its tests bind whoever comes after.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tests_written: Option<Snapshot>,
     /// Gate results from before this time are not reused.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retried: Option<Timestamp>,
@@ -293,6 +296,7 @@ impl Task {
     /// Each commit that the hub made for it and still needs, after the one that it was built on.
     pub fn work(&self) -> impl Iterator<Item = (CommitId, CommitId)> + use<> {
         let snapshots = self.snapshot.into_iter().chain(self.dispatch().and_then(|dispatch| dispatch.found));
+        let snapshots = snapshots.chain(self.tests_written);
         snapshots.map(|work| (work.base, work.commit)).chain(self.intent().map(|intent| (intent.from, intent.to)))
     }
 

@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use metacore_contracts::CommitId;
 use metacore_contracts::evidence::{GateResult, gate};
-use metacore_core::command::Report;
+use metacore_core::command::{Carried, Report};
 use metacore_core::want::{Checks, FILES_GATE};
 use metacore_core::{Hold, HoldKind, Refusal};
-use metacore_gates::{Confirm, Request, Reuse};
+use metacore_gates::{Confirm, Request, Reuse, TestsWritten};
 
 use super::{Errand, Slot};
 use crate::Result;
@@ -25,6 +25,23 @@ impl Errand {
             log: Some(self.engine.home.gate_log(task.id)),
             ..Request::new(self.rulebook.rules.clone(), self.toolchain()?, base, commit, gates)
         })
+    }
+
+    /// The request for the task's work as `commit` holds it, on its own base.
+    async fn request_for_work(&self, commit: CommitId, gates: Vec<String>) -> Result<Request> {
+        let base = self.task.base;
+        let tests_written =
+            match self.task.tests_written.filter(|_| gates.iter().any(|name| name == gate::TEST_INTEGRITY)) {
+                None => None,
+                Some(written) if written.base == base => {
+                    Some(TestsWritten { commit: written.commit, conflicts: Vec::new() })
+                }
+                Some(written) => {
+                    let Carried { snapshot, conflicts } = self.repo().await?.carry(written, base).await?;
+                    Some(TestsWritten { commit: snapshot.commit, conflicts })
+                }
+            };
+        Ok(Request { tests_written, ..self.request(base, commit, gates)? })
     }
 
     pub(super) async fn start(&self, slot: &mut Slot) -> Result<Report> {
@@ -67,14 +84,14 @@ impl Errand {
             results = repo.measure(&Request { scope, ..self.request(found, commit, vec![gate::SCOPE.into()])? }).await;
             results.iter_mut().for_each(|result| result.name = FILES_GATE.into());
         }
-        results.extend(repo.measure(&self.request(self.task.base, commit, checks.gates)?).await);
+        results.extend(repo.measure(&self.request_for_work(commit, checks.gates).await?).await);
         Ok(results)
     }
 
     pub(super) async fn measure_patch(&self) -> Result<Report> {
         let (repo, patch) = (self.repo().await?, self.task.snapshot.ok_or(Refusal::Superseded)?);
         let _waiting = self.waiting("the merge gates");
-        let request = self.request(patch.base, patch.commit, self.rulebook.merge_gates(&self.task.spec))?;
+        let request = self.request_for_work(patch.commit, self.rulebook.merge_gates(&self.task.spec)).await?;
         let (results, changed_lines) = tokio::join!(repo.measure(&request), repo.changed_lines(patch));
         Ok(Report::PatchMeasured { results, changed_lines: changed_lines? })
     }

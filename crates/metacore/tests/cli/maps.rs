@@ -34,6 +34,67 @@ fn tdd_takes_only_tests_that_fail_first_and_then_the_code_that_passes_them() {
     assert_says(&hub.prompt("t1.3"), &["Handoff from test-writer", "> summary: See doubles"]);
 }
 
+fn tdd(implementer: &str) -> String {
+    format!("test-writer: {NEW_TEST}\nimplementer: {implementer}")
+}
+
+#[test]
+fn an_implementer_who_undoes_the_test_writers_tests_needs_a_person() {
+    let hub = green_project();
+    let triple = "echo 'double() { echo $(($1 * 3)); }' >>calc.sh";
+    let cheats = [
+        (format!("{triple}; sed -i s/8/12/ tests/double_test.sh"), "as they were first written"),
+        (format!("{triple}; rm tests/double_test.sh"), "as they were first written"),
+        (format!("{DOUBLE}; rm tests/double_test.sh"), "this test is gone"),
+    ];
+    for (cheat, finding) in cheats {
+        let task = hub.run(&tdd(&cheat), &["**"], &["--map", "tdd"]);
+        assert_eq!(held(&task), "arbiter", "{cheat}");
+        assert_says(&hub.ok(&["show", &word(&task["id"])]), &["`test-integrity` failed on doubles", finding]);
+    }
+
+    hub.ok(&["approve", "t1", "--waive", "test-integrity", "--reason", "the test was wrong"]);
+    assert_merged(&hub.settled("t1"));
+}
+
+#[test]
+fn an_implementer_may_add_to_the_test_writers_tests_and_move_them() {
+    let more = r#"echo 'check "doubles zero" "$(double 0)" 0' >>tests/double_test.sh"#;
+    let turn = format!("{DOUBLE}; {more}; mv tests/double_test.sh tests/twice_test.sh");
+    assert_merged(&green_project().run(&tdd(&turn), &["**"], &["--map", "tdd"]));
+}
+
+#[test]
+fn tests_that_could_not_run_before_the_code_existed_are_guarded_too() {
+    let hub = green_project();
+    let writer = r#"printf '%s\n' '. ./double.sh' 'check doubles "$(double 4)" 8' >tests/a_test.sh"#;
+    let run = |turn: &str| hub.run(&format!("test-writer: {writer}\nimplementer: {turn}"), &["**"], &["--map", "tdd"]);
+    let double = "echo 'double() { add $1 $1; }' >double.sh";
+
+    assert_eq!(held(&run("touch other.sh; rm tests/a_test.sh")), "arbiter");
+    assert_eq!(held(&run(&format!("{double}; rm tests/a_test.sh"))), "arbiter");
+    assert_merged(&run(&format!("{double}; echo 'check more 1 1' >>tests/a_test.sh")));
+}
+
+#[test]
+fn the_test_writers_tests_follow_the_work_onto_a_target_that_has_moved() {
+    let hub = green_project();
+    let begin = |file: &str| {
+        let writer = format!(r#"echo 'check {file} "$(cat {file})" yes' >>tests/add_test.sh"#);
+        let prompt = format!("test-writer: {writer}\nimplementer: echo yes >{file}");
+        assert_eq!(held(&hub.run(&prompt, &["**"], &["--map", "tdd", "--hitl"])), "hitl");
+    };
+    begin("a");
+    begin("b");
+    hub.ok(&["approve", "t1"]);
+    assert_merged(&hub.settled("t1"));
+
+    hub.ok(&["rework", "t2", r"implementer: sed -i '/^[<=>|]\{7\}/d' tests/add_test.sh"]);
+
+    let task = hub.settled("t2");
+    assert_eq!((held(&task), &task["gates"][2]["tests"]["passed"]), ("hitl", &json!(4)));
+}
+
 #[test]
 fn bugfix_sends_back_a_diagnostician_who_edits_and_ends_with_a_test_for_the_bug() {
     let hub = Hub::new(&BUGGY, OBEDIENT);
