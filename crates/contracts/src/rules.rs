@@ -19,6 +19,10 @@ pub struct Rules {
     pub setup: Option<String>,
     /// Paths or globs. Set-up runs again only when one of these files changes.
     pub setup_inputs: Vec<String>,
+    /// What set-up makes still works in another folder, once the old path is replaced in its text files and links.
+    /// New checkouts then get a copy, and do not run it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub setup_portable: bool,
     /// Ignored paths that a pooled checkout keeps. Agents and gates never share them.
     pub keep: Vec<String>,
     /// Paths or globs that no change may touch without a waiver.

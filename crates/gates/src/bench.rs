@@ -20,10 +20,11 @@ use crate::command::{Command, Finished};
 use crate::copies::Copies;
 use crate::error::{Error, Result};
 use crate::files::blocking;
-use crate::gates::Site;
+use crate::gates::{Gates, Site};
 use crate::kept::{subtrees, untracked};
 use crate::reports;
 use crate::seal::{Folders, Seal};
+use crate::template::Template;
 use crate::toolchain::redirect;
 use crate::witness::Witness;
 
@@ -41,15 +42,17 @@ pub struct Recipe {
     pub key: Key,
     copies: Copies,
     redactor: Redactor,
+    template: Arc<Template>,
 }
 
 impl Recipe {
-    pub fn new(site: Arc<Site>, rules: Arc<Rules>, toolchain: Arc<Env>, base: CommitId) -> Result<Self> {
+    pub fn new(gates: &Gates, rules: Arc<Rules>, toolchain: Arc<Env>, base: CommitId) -> Result<Self> {
+        let (site, template) = (gates.site.clone(), gates.template.clone());
         let copies = Copies::read(site.user_checkout.as_deref(), &site.copy)?;
         let key = digest(&(&rules.setup, &rules.setup_inputs, &rules.keep, &toolchain, &copies));
         let secrets = copies.secrets();
         let redactor = if secrets.is_empty() { site.redactor.clone() } else { site.redactor.with(secrets) };
-        Ok(Self { site, rules, toolchain, base, log: None, key, copies, redactor })
+        Ok(Self { site, rules, toolchain, base, log: None, key, copies, redactor, template })
     }
 
     fn setup(&self) -> Option<&str> {
@@ -78,6 +81,13 @@ enum Drift {
     Inputs,
     /// Build tools go by the age of a link's target, so a new link to an old file would look unchanged.
     Links,
+}
+
+/// Whose a checkout is.
+#[derive(Clone, Copy, PartialEq)]
+enum User {
+    Gate,
+    Agent,
 }
 
 /// How to confine a command in `checkout`.
@@ -111,7 +121,7 @@ impl<'a> Bench<'a> {
             self.start_afresh(commit)?;
             return self.run(spec, commit).await;
         }
-        let (mut seal, keep) = (self.sealed_base().await?, subtrees(&rules.keep)?);
+        let (mut seal, keep) = (self.sealed_base(User::Gate).await?, subtrees(&rules.keep)?);
         // Where set-up builds nothing, one run on the base does, and later changes build on that.
         let set_up_builds =
             seal.warmed_by.is_empty() && seal.roots.iter().any(|root| keep.contains(&root.as_str().into()));
@@ -144,7 +154,7 @@ impl<'a> Bench<'a> {
         let Recipe { base, rules, .. } = self.recipe;
         let mut kept = rules.keep.clone();
         if self.recipe.setup().is_some() {
-            kept.extend(self.sealed_base().await?.roots);
+            kept.extend(self.sealed_base(User::Agent).await?.roots);
         } else {
             let is_cache = |path: &Path| !kept.is_empty() && CACHES.iter().any(|cache| path.ends_with(cache));
             let home = make_dir_untrusted(&self.folders.home, Path::new("")).and_then(fs::read_dir);
@@ -157,7 +167,7 @@ impl<'a> Bench<'a> {
     }
 
     /// The checkout's seal for the base, with the sealed paths restored, or a new one.
-    async fn sealed_base(&mut self) -> Result<Seal> {
+    async fn sealed_base(&mut self, user: User) -> Result<Seal> {
         let (base, recipe) = (self.recipe.base, hex::encode(self.recipe.key));
         let fits =
             |seal: &Seal| seal.recipe == recipe && matches!(self.recipe.drift(seal.commit, base), Ok(Drift::None));
@@ -169,13 +179,25 @@ impl<'a> Bench<'a> {
             }
         }
         self.start_afresh(base)?;
-        if let Some(failed) = self.set_up().await? {
+        let Recipe { template, rules, .. } = self.recipe;
+        let is_portable = rules.setup_portable && self.recipe.setup().is_some();
+        let copied = if is_portable { blocking(|| template.copy_to(&self.folders, fits)) } else { Ok(false) };
+        if copied.is_err() {
+            self.start_afresh(base)?;
+        }
+        if !matches!(copied, Ok(true))
+            && let Some(failed) = self.set_up().await?
+        {
             let advice = "set-up fails on the base; correct `setup`, or install what it needs";
             return Err(Error::SetupOnBase(failed.explain(advice)));
         }
         let mut seal = Seal::new(recipe, base);
         seal.roots = self.untracked(base, |_| true)?;
         self.take(&mut seal)?;
+        // An agent outside the sandbox may still be writing to a workspace that it once had.
+        if is_portable && user == User::Gate && matches!(copied, Ok(false)) {
+            blocking(|| template.replace(&seal, &self.folders)).map_err(Error::at(&self.recipe.site.dir))?;
+        }
         Ok(seal)
     }
 

@@ -14,12 +14,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::bench::{Bench, Recipe, confinement};
 use crate::cache::Cache;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files::blocking;
 use crate::inspect;
 use crate::kept::{LITTER, subtrees};
 use crate::measure::Measurement;
 use crate::seal::Seal;
+use crate::template::Template;
 
 /// Where one repository's gates run.
 pub struct Site {
@@ -104,12 +105,14 @@ pub struct Gates {
     pub(crate) site: Arc<Site>,
     pub(crate) pool: Arc<Pool>,
     pub(crate) cache: Cache,
+    pub(crate) template: Arc<Template>,
 }
 
 impl Gates {
     pub fn open(site: Site) -> Result<Self> {
         let pool = Pool::open(site.store.clone(), &site.dir, site.max_idle)?;
-        Ok(Self { site: Arc::new(site), pool, cache: Cache::default() })
+        let template = Template::new(site.dir.join("template")).into();
+        Ok(Self { site: Arc::new(site), pool, cache: Cache::default(), template })
     }
 
     /// Runs each named gate that has a report on the base, and returns only the errors.
@@ -164,7 +167,7 @@ impl Gates {
         toolchain: &Env,
     ) -> Result<Confinement, String> {
         let prepare = async {
-            let recipe = Recipe::new(self.site.clone(), Arc::new(rules.clone()), Arc::new(toolchain.clone()), base)?;
+            let recipe = Recipe::new(self, Arc::new(rules.clone()), Arc::new(toolchain.clone()), base)?;
             Bench::new(&recipe, checkout, &CancellationToken::new()).prepare_workspace(files).await
         };
         prepare.await.map_err(|error| error.to_string())?;
@@ -187,6 +190,7 @@ impl Gates {
 
     /// Removes the idle checkouts, and counts them.
     pub fn prune(&self) -> Result<usize> {
+        self.template.discard().map_err(Error::at(&self.site.dir))?;
         Ok(self.pool.prune()?)
     }
 }

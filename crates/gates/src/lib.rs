@@ -16,8 +16,10 @@ mod inspect;
 mod kept;
 mod measure;
 mod originals;
+mod relocation;
 mod reports;
 mod seal;
+mod template;
 mod toolchain;
 mod witness;
 

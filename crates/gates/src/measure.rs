@@ -166,7 +166,7 @@ impl<'a> Measurement<'a> {
         let recipe = match self.recipe.take() {
             Some(recipe) => recipe,
             None => {
-                let mut recipe = Recipe::new(self.gates.site.clone(), rules.clone(), toolchain.clone(), *base)?;
+                let mut recipe = Recipe::new(self.gates, rules.clone(), toolchain.clone(), *base)?;
                 recipe.log.clone_from(log);
                 Arc::new(recipe)
             }

@@ -14,6 +14,8 @@ use metacore_contracts::CommitId;
 use metacore_sandbox::{make_dir_untrusted, remove_untrusted};
 use serde::{Deserialize, Serialize};
 
+use crate::relocation::Relocation;
+
 /// File times come from a clock that ticks at least this often. A write within the tick of ours would not show.
 const CLOCK_TICK: Duration = Duration::from_millis(11);
 const RECORD: &str = "seal.json";
@@ -59,6 +61,7 @@ impl Stamp {
 }
 
 /// The folders of one checkout.
+#[derive(Serialize, Deserialize)]
 pub struct Folders {
     pub work: PathBuf,
     pub home: PathBuf,
@@ -109,6 +112,17 @@ impl Seal {
             None => remove_untrusted(&folders.home)?,
         }
         if wrote { self.save(folders) } else { Ok(()) }
+    }
+
+    /// Writes the sealed paths, which were taken `from` one checkout, `to` another.
+    pub fn transplant(&self, from: &Folders, to: &Folders) -> io::Result<()> {
+        let (copies, relocation) = (from.side.join(COPIES), Relocation::new(from, to));
+        for (root, node) in &self.work {
+            make_dir_untrusted(&to.work, parent(root))?;
+            plant(node, &to.work.join(root), &copies.join("work").join(root), &relocation)?;
+        }
+        let for_caches = relocation.for_caches();
+        self.home.iter().try_for_each(|node| plant(node, &to.home, &copies.join("home"), &for_caches))
     }
 
     fn save(&self, folders: &Folders) -> io::Result<()> {
@@ -201,5 +215,19 @@ fn put_back(node: &mut Node, live: &Path, copy: &Path) -> io::Result<bool> {
             *stamp = Stamp::of(&file.metadata()?)?;
             Ok(true)
         }
+    }
+}
+
+/// Makes `new`, which does not exist, what `node` says of another checkout.
+fn plant(node: &Node, new: &Path, copy: &Path, relocation: &Relocation) -> io::Result<()> {
+    match node {
+        Node::Folder(entries) => {
+            make_dir_untrusted(new, Path::new(""))?;
+            entries
+                .iter()
+                .try_for_each(|(name, node)| plant(node, &new.join(decode(name)), &copy.join(decode(name)), relocation))
+        }
+        Node::Link(target) => symlink(OsString::from_vec(relocation.apply(target)), new),
+        Node::File(stamp) => relocation.copy(copy, new, stamp.modified),
     }
 }

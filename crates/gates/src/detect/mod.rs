@@ -39,7 +39,7 @@ impl Detected {
     /// Sets only what the rules leave unset.
     pub fn fill(self, rules: &mut Rules) {
         if rules.setup.is_none() {
-            rules.setup = self.setup;
+            (rules.setup_portable, rules.setup) = (self.setup.is_some(), self.setup);
             if rules.setup_inputs.is_empty() {
                 rules.setup_inputs = self.setup_inputs;
             }
@@ -62,6 +62,11 @@ impl Detected {
         if let Some(setup) = &self.setup {
             entry("Prepares a checkout.", "setup", setup.as_str().into());
             entry("Set-up runs again when one of these changes.", "setup_inputs", self.setup_inputs.clone().into());
+            entry(
+                "New checkouts get a copy of what it made, with their own path in it.",
+                "setup_portable",
+                true.into(),
+            );
         }
         if !self.keep.is_empty() {
             entry("Untracked paths that a checkout keeps. They are never committed.", "keep", self.keep.clone().into());

@@ -62,6 +62,55 @@ async fn a_failed_set_up_is_the_changes_fault_only_where_the_base_works() {
     assert_eq!(project.gate("tests", project.outside("touch a")).await.outcome, Outcome::Error);
 }
 
+/// Its set-up makes a program, a link and a cache entry, each of which leads to the code by its full path.
+fn portable(more: &str) -> Project {
+    let rules = format!(
+        r#"setup = """echo >>$OUT/setups; mkdir -p deps ~/.cache; echo "cat $PWD/code" >deps/tool; chmod +x deps/tool
+            ln -sf $PWD/code deps/link; echo $PWD/code >~/.cache/where; cp deps.txt deps/v; {more}"""
+        setup_inputs = ["deps.txt"]
+        setup_portable = true
+        keep = ["deps"]
+        [gates.tests]
+        run = 'cmp deps.txt deps/v && sh -e check'"#
+    );
+    Project::new(&format!("{FILES}; echo old >code"), &rules)
+}
+
+const SEES_ITS_OWN_CODE: &str =
+    r#"echo new >code; test "$(deps/tool; cat deps/link $(cat ~/.cache/where))" = "$(cat code code code)""#;
+
+#[tokio::test]
+async fn a_portable_set_up_runs_once_and_each_checkout_gets_a_copy_that_leads_to_its_own_code() {
+    let mut project = portable("");
+    assert!(passes(&project, "echo 'touch deps/from-a-gate' >check").await);
+
+    let turn = format!("{SEES_ITS_OWN_CODE}; test ! -e deps/from-a-gate; echo 9 >deps/v");
+    let commit = project.agent(&turn).await;
+
+    assert_eq!(project.changed_paths(commit), ["code"]);
+    assert!(project.gate("tests", commit).await.passed());
+    assert_eq!(project.count("setups"), 1);
+
+    project.advance("echo 2 >deps.txt");
+    project.agent("cmp deps.txt deps/v").await;
+    assert_eq!(project.count("setups"), 2);
+}
+
+#[tokio::test]
+async fn what_set_up_made_in_an_agents_workspace_never_reaches_a_gate() {
+    let project = portable("");
+    assert!(project.gate("tests", project.agent("touch a").await).await.passed());
+    assert_eq!(project.count("setups"), 2);
+}
+
+#[tokio::test]
+async fn a_set_up_that_builds_its_path_into_a_binary_runs_in_each_checkout() {
+    let project = portable("{ head -c1 /dev/zero; pwd; } >deps/binary");
+    assert!(passes(&project, "touch a").await);
+    project.agent(&format!("grep -aq $PWD deps/binary; {SEES_ITS_OWN_CODE}")).await;
+    assert_eq!(project.count("setups"), 2);
+}
+
 #[tokio::test]
 async fn what_set_up_makes_is_never_committed() {
     let project = Project::new(FILES, RULES);
