@@ -1,6 +1,7 @@
 //! The runner that a package's `test` script ends in, with the flags that make it report.
 
 use metacore_contracts::Scope;
+use metacore_contracts::document::{Document, MAX_DOCUMENT_BYTES};
 use metacore_contracts::rules::ReportFormat;
 use metacore_core::judge::is_test_path;
 use serde_json::Value;
@@ -13,7 +14,9 @@ use crate::reports::JEST_FILE;
 const MOST_CALLS: usize = 6;
 /// A `test` script often starts with these. They are gates of their own, not tests.
 const LINTERS: &str = "eslint standard xo prettier biome oxlint jshint tslint";
-const INPUTS: &str = "**/package.json package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock .npmrc";
+const INPUTS: &str = "**/package.json package-lock.json npm-shrinkwrap.json pnpm-lock.yaml pnpm-workspace.yaml \
+    yarn.lock .npmrc";
+const PNPM_WORKSPACE: &str = "pnpm-workspace.yaml";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Runner {
@@ -21,6 +24,8 @@ enum Runner {
     Vitest,
     Jest,
     Mocha,
+    /// It writes only TAP.
+    Tape,
 }
 
 /// One package's way to run its tests.
@@ -45,8 +50,13 @@ pub(super) fn package(tree: &Tree) -> Result<Option<Detected>> {
         suites.extend(unscripted(tree, &root)?);
     }
     let Some(first) = suites.first() else { return Ok(None) };
-    let report =
-        if suites.iter().all(|it| it.runner == Runner::Node) { ReportFormat::Tap } else { ReportFormat::Junit };
+    let report = if suites.iter().all(|it| matches!(it.runner, Runner::Node | Runner::Tape)) {
+        ReportFormat::Tap
+    } else if suites.iter().all(|it| it.runner != Runner::Tape) {
+        ReportFormat::Junit
+    } else {
+        return Ok(None);
+    };
     let builds = members.iter().filter_map(|(folder, package)| rebuild(folder, package)).chain(rebuild(".", &root));
     let mut run: String = builds.collect();
     run += r#"export CI=true PATH="$PWD/node_modules/.bin:$PATH"; mkdir "$METACORE_REPORT""#;
@@ -76,6 +86,7 @@ pub(super) fn package(tree: &Tree) -> Result<Option<Detected>> {
         Runner::Vitest => "vitest",
         Runner::Jest => "jest",
         Runner::Mocha => "mocha",
+        Runner::Tape => "tape",
     };
     Ok(Some(Detected {
         setup: Some(setup.into()),
@@ -87,12 +98,19 @@ pub(super) fn package(tree: &Tree) -> Result<Option<Detected>> {
 
 /// The folder and manifest of each workspace.
 fn workspaces(tree: &Tree, root: &Value) -> Result<Vec<(String, Value)>> {
-    let globs = root["workspaces"].as_array().or(root["workspaces"]["packages"].as_array());
-    let globs = globs.into_iter().flatten().filter_map(Value::as_str).map(|glob| format!("{glob}/package.json"));
-    let globs: Vec<String> = globs.collect();
+    let pnpm = Document::yaml(PNPM_WORKSPACE, &tree.text(PNPM_WORKSPACE)?, MAX_DOCUMENT_BYTES);
+    let pnpm = pnpm.map(|document| document.value).unwrap_or_default();
+    let lists = [&pnpm["packages"], &root["workspaces"], &root["workspaces"]["packages"]];
+    let globs = lists.into_iter().find_map(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
+    let (excluded, included): (Vec<&str>, Vec<&str>) = globs.partition(|glob| glob.starts_with('!'));
+    let manifests = |globs: &[&str]| {
+        let manifest = |glob: &&str| format!("{}/package.json", glob.trim_start_matches('!').trim_end_matches('/'));
+        Scope::new(&globs.iter().map(manifest).collect::<Vec<_>>()).ok()
+    };
     let mut found = Vec::new();
-    if let Some(members) = Scope::new(&globs).ok().filter(|_| !globs.is_empty()) {
-        for path in tree.paths()?.iter().filter(|path| is_plain(path) && members.contains(&path.as_str().into())) {
+    if let Some((members, others)) = manifests(&included).zip(manifests(&excluded)).filter(|_| !included.is_empty()) {
+        let is_member = |path: &str| members.contains(&path.into()) && !others.contains(&path.into());
+        for path in tree.paths()?.iter().filter(|path| is_plain(path) && is_member(path)) {
             let package = serde_json::from_str(&tree.text(path)?).unwrap_or_default();
             found.extend(path.strip_suffix("/package.json").map(|folder| (folder.to_owned(), package)));
         }
@@ -127,6 +145,7 @@ fn steps(package: &Value, script: &str, calls_left: usize) -> Vec<String> {
         match words[..] {
             ["npm" | "yarn" | "pnpm", "run" | "run-script", name]
             | ["npm" | "yarn" | "pnpm", name]
+            | ["nyc" | "c8", "npm" | "yarn" | "pnpm", "run", name]
             | ["node", "--run", name]
                 if calls_left > 0 && package["scripts"][name].is_string() =>
             {
@@ -153,13 +172,15 @@ impl Suite {
 
     fn ending_in(folder: &str, before: Vec<String>, command: &str) -> Option<Self> {
         const REPORTER_FLAGS: [&str; 4] = ["--test-reporter", "--test-reporter-destination", "--reporter", "-R"];
-        let all: Vec<&str> = command.split(' ').collect();
+        // What follows a pipe only prettifies the output, and would hide the runner's status.
+        let all: Vec<&str> = command.split(' ').take_while(|word| *word != "|").collect();
         let runner_at = |(at, word): (usize, &&str)| match word.rsplit('/').next()? {
             "--test" => Some((at, Runner::Node)),
             "vitest" => Some((at + usize::from(all.get(at + 1) == Some(&"run")), Runner::Vitest)),
             "jest" | "jest.js" => Some((at, Runner::Jest)),
             "test" if at > 0 && all[at - 1] == "react-scripts" => Some((at, Runner::Jest)),
             "mocha" | "_mocha" => Some((at, Runner::Mocha)),
+            "tape" => Some((at, Runner::Tape)),
             _ => None,
         };
         let (at, runner) = all.iter().enumerate().find_map(runner_at)?;
@@ -188,6 +209,7 @@ impl Suite {
             }
             Runner::Jest => format!(r#"--ci --json --outputFile="{out}/{JEST_FILE}""#),
             Runner::Mocha => format!(r#"--reporter=xunit --reporter-options=output="{out}/mocha.xml""#),
+            Runner::Tape => format!(r#">"{out}/tape.tap""#),
         };
         let command = format!("{} {flags} {}", self.head, self.tail);
         self.before.iter().map(String::as_str).chain([command.trim_end()]).collect::<Vec<_>>().join(" && ")

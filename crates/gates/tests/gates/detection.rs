@@ -41,6 +41,18 @@ fn each_layout_gets_its_runner_and_commands() {
             "jest",
             "cd p/a",
         ),
+        (
+            format!(
+                r#"mkdir -p p/a p/b; (cd p/a; {}); (cd p/b; {}); {}; echo 'packages: [p/*, "!p/a"]' >pnpm-workspace.yaml"#,
+                package(r#""test": "jest""#),
+                package(r#""test": "mocha""#),
+                package(r#""test": "pnpm -r test""#)
+            ),
+            "mocha",
+            "cd p/b",
+        ),
+        (package(r#""test": "nyc npm run unit && tsd", "unit": "tape t/*.js""#), "tape", "tape.tap\" t/*.js"),
+        (package(r#""test": "tape a.js | tap-spec""#), "tape", "tape.tap\" a.js"),
     ];
     let mut project = Project::new("true", "");
     for (files, runner, command) in layouts {
@@ -48,7 +60,8 @@ fn each_layout_gets_its_runner_and_commands() {
         assert_eq!(project.detect(), runner, "{files}");
         let commands =
             format!("{}\n{}", project.rules.setup.clone().unwrap_or_default(), project.rules.tests().unwrap().run);
-        assert!(commands.contains(command), "{files}\n{commands}");
+        assert!(commands.contains(command) && !commands.contains("tap-spec"), "{files}\n{commands}");
+        assert_eq!(project.rules.setup_portable, project.rules.setup.is_some());
     }
 }
 
