@@ -1,6 +1,6 @@
 //! A task as every interface shows it.
 
-use metacore_contracts::evidence::{GateResult, Outcome};
+use metacore_contracts::evidence::{GateResult, Outcome, gate};
 use metacore_contracts::messages::Role;
 use metacore_contracts::{CommitId, DispatchId, NodeId, TaskId, Timestamp, text};
 use schemars::JsonSchema;
@@ -183,9 +183,10 @@ impl Task {
         let id = self.id;
         let waivers: String = self.red_gates().map(|red| format!(" --waive {}", red.name)).collect();
         let reason = if waivers.is_empty() { "" } else { " --reason \"WHY\"" };
+        let scope = if self.red_gates().any(|red| red.name == gate::SCOPE) { " --files \"NEW SCOPE\"" } else { "" };
         let command = |offered| match offered {
             Move::Approve => Some(format!("metacore approve {id}{waivers}{reason}")),
-            Move::Rework => Some(format!("metacore rework {id} \"INSTRUCTIONS\"")),
+            Move::Rework => Some(format!("metacore rework {id} \"INSTRUCTIONS\"{scope}")),
             Move::Retry => Some(format!("metacore retry {id}")),
             Move::Reroute => Some(format!("metacore reroute request {id} --situation \"WHERE\" --misfit \"WHY\"")),
             Move::Cancel => Some(format!("metacore cancel {id}")),

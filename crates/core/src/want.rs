@@ -136,7 +136,8 @@ impl Task {
     pub fn base_checks(&self, rulebook: &Rulebook) -> Result<Vec<String>, Refusal> {
         let mut gates = rulebook.merge_gates(&self.spec);
         gates.extend(rulebook.map(self.map())?.nodes.values().flat_map(|node| self.gates_of(node)));
-        gates.sort();
+        // Of the gates that share its command, `tests` is the one to name when that cannot run.
+        gates.sort_by_key(|name| (name != gate::TESTS, name.clone()));
         gates.dedup();
         Ok(gates)
     }

@@ -21,6 +21,7 @@ fn pattern(text: &str) -> Regex {
 static DENIED: LazyLock<Regex> =
     LazyLock::new(|| pattern("(?i)permission denied|read-only file system|operation not permitted|EACCES|EROFS"));
 static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s'"`‘(=\[]|unix://)(/[^\s'"`’:,;)\]]+)"#));
+static SHELL: LazyLock<Regex> = LazyLock::new(|| pattern(r"^/\S*sh: "));
 static REFUSED_LOGIN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)\bE40[13]\b|ENEEDAUTH|\b401 (?:unauthorized|client error|error)|no token found for|User for \S+:")
 });
@@ -29,8 +30,11 @@ pub fn denied_path(policy: &Policy, output: &str) -> Option<String> {
     let lines: Vec<&str> = output.lines().collect();
     let denials = lines.iter().enumerate().rev().filter(|(_, line)| DENIED.is_match(line));
     let paths = denials.flat_map(|(at, line)| {
-        // A shell starts its message with its own path, so the last one on the line is the one that was refused.
-        let last_path = |line| Some(PATH.captures_iter(line).last()?.get(1)?.as_str());
+        // The last path on the line is the one that was refused, unless it is the shell's own.
+        let last_path = |line| {
+            let path = PATH.captures_iter(line).last()?.get(1)?;
+            (path.start() > 0 || !SHELL.is_match(line)).then_some(path.as_str())
+        };
         let nearby = lines[at.saturating_sub(NEARBY_LINES)..at].iter().rev().find_map(|line| last_path(line));
         last_path(line).or(nearby)
     });

@@ -90,9 +90,14 @@ impl Case<'_> {
     /// A dispatch past a limit is opened and held at once, so that a retry knows where to go on.
     fn open_dispatch(&mut self, dispatch: Dispatch) -> Decided {
         let (seat, limit) = (dispatch.seat.key(), self.rulebook.rules.limits.node_visits);
+        let why = match &dispatch.cause {
+            Cause::BadHandoff(problem) => format!("; its last handoff was not valid: {problem}"),
+            cause => cause.brief().map_or(String::new(), |brief| format!("; it came back because {brief}")),
+        };
         self.emit(Event::DispatchOpened { dispatch: dispatch.into() })?;
         if self.task.counts.visits[&seat] > limit {
-            return self.hold(HoldKind::Budget, format!("It has visited {seat} {limit} times, which is `node_visits`"));
+            return self
+                .hold(HoldKind::Budget, format!("It has visited {seat} {limit} times, which is `node_visits`{why}"));
         }
         Ok(())
     }

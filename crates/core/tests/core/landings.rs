@@ -135,6 +135,7 @@ fn bad_handoffs_end_at_node_visits() {
     let (mut world, task) = at_the_auditor();
     (0..10).for_each(|_| world.agent_decides(task, "maybe"));
     assert_eq!(world.hold(task), Some(HoldKind::Budget));
+    assert!(world.task(task).hold.as_ref().unwrap().cause.ends_with("`maybe` is not a decision here"));
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
-use metacore_contracts::DispatchId;
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use metacore_contracts::{DispatchId, text};
 use metacore_core::command::Report;
 use metacore_core::task::{OWN_BRANCHES, Offer};
 use metacore_core::{Refusal, State};
@@ -16,14 +16,17 @@ const LONGEST_LOOK: Duration = Duration::from_secs(3);
 
 impl Errand {
     pub(super) async fn dependencies(&self) -> Result<Report> {
+        let ended = async |id| self.engine.follow(id)?.until(|task| task.state().has_ended()).await;
+        let (mut left, mut unmerged) = (self.task.spec.after.clone(), Vec::new());
+        let mut endings: FuturesUnordered<_> = left.iter().copied().map(ended).collect();
         // The first that ends unmerged decides, without waiting for the others.
-        let merged = async |id| match self.engine.follow(id).map_err(Err)?.until(|task| task.state().has_ended()).await
-        {
-            Ok(task) if task.state() == State::Merged => Ok(()),
-            ended => Err(ended.map(|task| task.id)),
-        };
-        let unmerged = try_join_all(self.task.spec.after.iter().copied().map(merged)).await.err().transpose()?;
-        Ok(Report::DependenciesEnded { tip: self.tip().await?, unmerged: unmerged.into_iter().collect() })
+        while unmerged.is_empty() && !left.is_empty() {
+            let _waiting = self.waiting(format!("{} to merge", text::list(&left, 10)));
+            let Some(task) = endings.next().await.transpose()? else { break };
+            left.retain(|id| *id != task.id);
+            unmerged.extend((task.state() != State::Merged).then_some(task.id));
+        }
+        Ok(Report::DependenciesEnded { tip: self.tip().await?, unmerged })
     }
 
     pub async fn save_work(&self, dispatch: DispatchId) -> Result<()> {

@@ -74,10 +74,9 @@ pub enum Command {
         /// A task's id, such as t17
         task: String,
     },
-    /// Follow tasks until each is merged, ended or held
+    /// Follow tasks until each is merged, ended or held, or waits for one of them that is held
     Wait {
-        /// Tasks' ids, such as t17
-        #[arg(required = true)]
+        /// Tasks' ids, such as t17 [default: all that are under way or held]
         task: Vec<String>,
     },
     /// Let a held task merge

@@ -1,12 +1,12 @@
 //! Following tasks: live on a terminal, plain lines in a pipe, and Ctrl-C only detaches.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use metacore_contracts::{TaskId, text};
-use metacore_core::Fault;
 use metacore_core::view::TaskView;
+use metacore_core::{Fault, State};
 use metacore_engine::{Error, Result};
 
 use super::client::{Client, decode};
@@ -33,7 +33,7 @@ impl Follower {
         Self { seen: BTreeMap::new(), spinner: Some(spinner) }
     }
 
-    /// The tasks once each has ended or is held, or none if the user pressed Ctrl-C.
+    /// The tasks once each has ended, is held or waits for a held one, or none if the user pressed Ctrl-C.
     pub async fn follow(mut self, client: &Client, ids: &[TaskId]) -> Result<Option<Vec<TaskView>>> {
         let followed = tokio::select! {
             followed = self.through_crashes(client.clone(), ids) => Some(followed),
@@ -59,11 +59,24 @@ impl Follower {
         ids.iter().copied().filter(|id| !self.seen.get(id).is_some_and(|task| task.state.is_at_rest())).collect()
     }
 
+    /// Whether each of `ids` is at rest, or cannot start before a person has moved on another that is followed.
+    fn is_over(&self, ids: &[TaskId]) -> bool {
+        let mut stuck = BTreeSet::new();
+        // A task can only wait for older ones, which come first.
+        for task in self.seen.values() {
+            let is_behind_one = task.state == State::Dispatched && task.after.iter().any(|id| stuck.contains(id));
+            if task.state == State::HumanRequired || is_behind_one {
+                stuck.insert(task.id);
+            }
+        }
+        self.running(ids).iter().all(|id| stuck.contains(id))
+    }
+
     async fn through_crashes(&mut self, mut client: Client, ids: &[TaskId]) -> Result<()> {
         let mut failures = 0;
         loop {
             match self.read(&client, &self.running(ids), &mut failures).await {
-                Ok(()) if self.running(ids).is_empty() => return Ok(()),
+                Ok(()) if self.is_over(ids) => return Ok(()),
                 Ok(()) => {
                     let again =
                         format!("`metacore wait {}` starts it again, and the work goes on", self.running(ids)[0]);
@@ -91,6 +104,9 @@ impl Follower {
             }
             pending.drain(..whole_lines);
             self.tell(&news);
+            if self.is_over(ids) {
+                break;
+            }
         }
         Ok(())
     }

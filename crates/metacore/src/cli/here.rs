@@ -4,6 +4,7 @@ use std::io::{IsTerminal, Read};
 use std::path::{Component, Path, PathBuf};
 
 use metacore_contracts::messages::MAX_MESSAGE_BYTES;
+use metacore_contracts::text;
 use metacore_core::Fault;
 use metacore_engine::api::RepoQuery;
 use metacore_engine::{Error, Result};
@@ -63,6 +64,18 @@ pub fn from_the_root(entries: Vec<String>) -> Vec<String> {
         Some(if inside.is_empty() { "**".to_owned() } else { inside.to_owned() })
     };
     entries.into_iter().map(|entry| rebase(&entry).unwrap_or(entry)).collect()
+}
+
+/// The existing path that `entry`, which is written from the repository's root and does not exist, is one slip from.
+pub fn near_miss(entry: &str) -> Option<String> {
+    let (root, entry) = (repository().ok()?.root, Path::new(entry));
+    let missing = entry.ancestors().take_while(|path| !root.join(path).exists()).last()?;
+    let (folder, name) = (missing.parent()?, missing.file_name()?.to_str().filter(|name| !name.contains(['*', '?']))?);
+    let names =
+        std::fs::read_dir(root.join(folder)).ok()?.filter_map(|found| found.ok()?.file_name().into_string().ok());
+    let near = names.filter(|found| text::is_slip(name, &found.to_lowercase())).min()?;
+    let meant: PathBuf = folder.join(near).join(entry.strip_prefix(missing).ok()?).components().collect();
+    meant.to_str().map(str::to_owned)
 }
 
 /// One byte past the limit is enough for whoever reads it to refuse it.

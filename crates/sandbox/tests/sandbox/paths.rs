@@ -130,6 +130,7 @@ async fn a_denied_path_is_blamed_with_the_setting_that_opens_it() {
     assert!(read.contains("/.tool/settings`") && read.contains("[sandbox] read"), "{read}");
     assert_eq!(blame("echo >script; $PWD/script").await, None);
     assert_eq!(blame("cat /no/such/file").await, None);
+    assert_eq!(blame("echo >script; /bin/sh -c ./script").await, None);
 }
 
 #[tokio::test]

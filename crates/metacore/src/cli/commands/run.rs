@@ -1,12 +1,15 @@
 //! Submitting a task and following it.
 
+use std::collections::BTreeSet;
+
 use metacore_contracts::document::Problem;
 use metacore_contracts::messages::NewTask;
 use metacore_contracts::{TaskId, text};
+use metacore_core::State;
 use metacore_core::task::default_branch;
 use metacore_core::ticket::Ticket;
 use metacore_core::view::TaskView;
-use metacore_engine::api::{Accepted, RepoQuery};
+use metacore_engine::api::{Accepted, ListQuery, MAX_PAGE, RepoQuery};
 use metacore_engine::{Error, Result};
 
 use super::task_id;
@@ -17,9 +20,10 @@ use crate::cli::output::{Output, Text, note};
 use crate::cli::{Exit, here, render};
 
 const MAX_HIDDEN_SHOWN: usize = 10;
+const MAX_CHECKED_FILES: usize = 20;
 
 pub async fn run(options: Run, out: Output) -> Result<Exit> {
-    let detach = options.detach;
+    let (detach, is_here) = (options.detach, options.place.repo.is_none());
     let mut task = new_task(options)?;
     let is_unscoped = task.open_an_empty_scope();
     let client = Client::connect().await?;
@@ -30,6 +34,11 @@ pub async fn run(options: Run, out: Output) -> Result<Exit> {
     let accepted: Accepted = client.post(&["tasks"])?.json(&task).send().await?;
     if is_unscoped {
         note("with no --files the agent may change any path, so hitl is on: a person must approve the merge");
+    }
+    for entry in task.files.iter().filter(|_| is_here).take(MAX_CHECKED_FILES) {
+        if let Some(meant) = here::near_miss(entry) {
+            note(format_args!("`{entry}` does not exist yet; if you meant `{meant}`: metacore cancel {}", accepted.id));
+        }
     }
     follow_one(&client, accepted.id, detach, out).await
 }
@@ -90,11 +99,35 @@ fn story_after_news(task: &TaskView) -> Text {
     text
 }
 
+async fn unended(client: &Client) -> Result<Vec<TaskId>> {
+    // In the order of a task's life and back, so that one which moves meanwhile is met again.
+    const STATES: [State; 7] = [
+        State::Dispatched,
+        State::InProgress,
+        State::ArbiterValidating,
+        State::Merging,
+        State::HumanRequired,
+        State::InProgress,
+        State::ArbiterValidating,
+    ];
+    let mut ids = BTreeSet::new();
+    for state in STATES {
+        let query = ListQuery { state: Some(state), limit: Some(MAX_PAGE), ..ListQuery::default() };
+        let tasks: Vec<TaskView> = client.get(&["tasks"])?.query(&query).send().await?;
+        ids.extend(tasks.iter().map(|task| task.id));
+    }
+    Ok(ids.into_iter().collect())
+}
+
 pub async fn wait(tasks: &[String], out: Output) -> Result<Exit> {
-    let ids: Vec<TaskId> = tasks.iter().map(|task| task_id(task)).collect::<Result<_>>()?;
+    let mut ids: Vec<TaskId> = tasks.iter().map(|task| task_id(task)).collect::<Result<_>>()?;
     let client = Client::connect().await?;
+    if ids.is_empty() {
+        ids = unended(&client).await?;
+    }
     let Some(tasks) = Follower::narrating().follow(&client, &ids).await? else { return Ok(Exit::Interrupted) };
     out.print(tasks.as_slice(), |tasks| match tasks {
+        [] => Text::of("No task is under way or held."),
         [only] => story_after_news(only),
         _ => {
             let mut text = render::task::list(tasks);

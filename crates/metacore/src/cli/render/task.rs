@@ -95,6 +95,15 @@ pub fn gates(results: &[GateResult], margin: usize) -> Text {
     text
 }
 
+/// One cause often fails many tests alike, so only the first finding keeps more than a line.
+fn abridged(result: &GateResult) -> GateResult {
+    let mut result = result.clone();
+    for finding in result.findings.iter_mut().skip(1) {
+        finding.message.truncate(finding.message.find('\n').unwrap_or(usize::MAX));
+    }
+    result
+}
+
 fn step(step: &Step, text: &mut Text) {
     let ending = match &step.ending {
         None => String::new(),
@@ -143,7 +152,7 @@ pub fn story(task: &TaskView) -> Text {
         task.path.iter().for_each(|taken| step(taken, &mut text));
     }
     if !task.gates.is_empty() {
-        text.line(BOLD, "\nGates").append(&gates(&task.gates, 2));
+        text.line(BOLD, "\nGates").append(&gates(&task.gates.iter().map(abridged).collect::<Vec<_>>(), 2));
     }
     for waiver in &task.waivers {
         text.line(
@@ -182,6 +191,10 @@ pub fn outcome(task: &TaskView) -> Text {
             let look = [
                 task.commit.map(|_| format!("metacore diff {id}")),
                 task.path.first().map(|_| format!("metacore logs {id}")),
+                task.gates
+                    .iter()
+                    .any(|it| it.tests.is_some() && !it.passed())
+                    .then(|| format!("metacore logs {id} --gates")),
             ];
             let look: Vec<String> = look.into_iter().flatten().collect();
             if !look.is_empty() {
