@@ -1,14 +1,16 @@
 //! The documentation says what the program does.
 
+#[allow(dead_code, reason = "only the parser is used")]
+#[path = "../../src/cli/args.rs"]
+mod args;
+mod commands;
+mod page;
+mod samples;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use metacore_contracts::rules::{RULES_FILE, Rules};
-use metacore_contracts::settings::Settings;
-use metacore_core::Rulebook;
-use metacore_core::agent::AGENTS_FOLDER;
-use metacore_core::map::MAPS_FOLDER;
-
+use self::page::Page;
 use crate::support::{PROGRAM, finish};
 
 const PREFACE: &str = "# Command line
@@ -45,49 +47,58 @@ fn the_reference_is_the_programs_own_help() {
     assert!(changes.is_empty(), "docs/cli.md is out of date; run this test with UPDATE_DOCS=1\n{changes}");
 }
 
-/// The fenced blocks of a page that open with a comment, each with the first word of that comment.
-fn samples(page: &str) -> Vec<(&str, &str)> {
-    let blocks = page.split("```").skip(1).step_by(2).filter_map(|block| Some(block.split_once('\n')?.1));
-    blocks
-        .filter_map(|text| Some((text.trim_start().strip_prefix("# ")?.split([' ', ',', ':', '\n']).next()?, text)))
-        .collect()
-}
-
-/// How many of a page's samples are files of the hub's, or what is wrong with one.
-fn check_samples(page: &str) -> Result<usize, String> {
-    let (samples, mut rules, mut checked) = (samples(page), Rules::default(), 0);
-    for (file, text) in &samples {
-        match *file {
-            RULES_FILE => {
-                rules.gates.extend(Rules::read(Some(text), &Default::default()).map_err(|bad| bad.to_string())?.gates)
-            }
-            "$METACORE_HOME/config.toml" => drop(Settings::read(file, text).map_err(|bad| bad.to_string())?),
-            _ => continue,
-        }
-        checked += 1;
-    }
-    // A map may use the gates and the agents that its page shows.
-    let agents = page.split(AGENTS_FOLDER).skip(1).filter_map(|rest| Some(rest.split_once(".md")?.0));
-    let agents: Vec<_> = agents.map(|name| (format!("{AGENTS_FOLDER}{name}.md"), b"A role.".to_vec())).collect();
-    let rulebook = Rulebook::new(rules, &agents);
-    for (file, text) in samples.iter().filter(|(file, _)| file.starts_with(MAPS_FOLDER)) {
-        rulebook.read_map(file, text.as_bytes()).map_err(|problems| problems[0].to_string())?;
-        checked += 1;
-    }
-    Ok(checked)
+/// Runs `check` on each page that is written by hand, and adds up what it counted.
+fn check_pages(check: fn(&Page) -> Result<usize, String>) -> usize {
+    let files = [root(), root().join("docs")].into_iter().flat_map(|folder| std::fs::read_dir(folder).unwrap());
+    let pages = files.map(|file| file.unwrap().path()).filter(|file| file.extension().is_some_and(|kind| kind == "md"));
+    let check = |file: PathBuf| {
+        check(&Page::new(&std::fs::read_to_string(&file).unwrap()))
+            .unwrap_or_else(|bad| panic!("{}: {bad}", file.display()))
+    };
+    pages.filter(|file| !file.ends_with("cli.md")).map(check).sum()
 }
 
 #[test]
-fn every_sample_of_a_config_or_a_map_is_valid() {
-    let files = [root(), root().join("docs")].into_iter().flat_map(|folder| std::fs::read_dir(folder).unwrap());
-    let pages = files.map(|file| file.unwrap().path()).filter(|file| file.extension().is_some_and(|kind| kind == "md"));
-    let check = |page: PathBuf| {
-        check_samples(&std::fs::read_to_string(&page).unwrap())
-            .unwrap_or_else(|bad| panic!("{}: {bad}", page.display()))
-    };
-    assert!(pages.map(check).sum::<usize>() > 0);
+fn every_command_is_one_that_the_program_takes() {
+    assert!(check_pages(commands::check) > 0);
+}
 
-    for file in [RULES_FILE, "$METACORE_HOME/config.toml", ".metacore/maps/own.yaml"] {
-        assert!(check_samples(&format!("```toml\n# {file}: a sample\nnonsense = 1\n```\n")).is_err(), "{file}");
+#[test]
+fn every_sample_is_what_it_claims_to_be() {
+    assert!(check_pages(samples::check) > 0);
+}
+
+#[test]
+fn a_wrong_command_is_found_wherever_a_page_has_it() {
+    for page in [
+        "Type `metacore shwo`.",
+        "Type `metacore show\nTASK --nonsense`.",
+        r"| `metacore label TASK good\|poor` |",
+        "```sh\nmetacore show    # with no task\n```",
+        "```sh\necho a | metacore handoff t1.1 \\\n  --nonsense\n```",
+        "```sh\nTOKEN=$(metacore token create --role king)\n```",
+        "```console\n$ metacore run\n```",
+        "```ini\nExecStart=/usr/local/bin/metacore server\n```",
+    ] {
+        assert!(commands::check(&Page::new(page)).is_err(), "{page}");
+    }
+}
+
+#[test]
+fn a_wrong_sample_of_each_kind_is_found() {
+    for (language, text) in [
+        ("toml", "# .metacore/config.toml\nlisten = '127.0.0.1:1'"),
+        ("toml", "# $METACORE_HOME/config.toml\nsetup = 'make'"),
+        ("toml", "[workers.a]\nkind = 'nonsense'"),
+        ("yaml", "# .metacore/maps/own.yaml\nstart: nowhere"),
+        ("yaml", "a: b: c"),
+        ("yaml", "summary: Done\ndecison: pass"),
+        ("markdown", "---\nfile: [a]\n---\nDo it"),
+        ("markdown", "- Do it - check: gone `a`"),
+        ("json", r#"{"type": "patch_ready", "task_id": "t1"}"#),
+        ("json", "{,}"),
+        ("sh", r#"curl $URL/v1/tasks -d '{"repo": "a", "prompt": "Do it"}'"#),
+    ] {
+        assert!(samples::check(&Page::new(&format!("```{language}\n{text}\n```\n"))).is_err(), "{text}");
     }
 }
