@@ -39,7 +39,7 @@ fn commands_that_race_share_one_daemon() {
 #[test]
 fn a_daemon_in_the_foreground_serves_commands_until_it_is_terminated() {
     let hub = Hub::plain();
-    let serve = hub.spawn_until(&["serve"], "Listening on http://127.0.0.1:");
+    let serve = hub.spawn_until(&["serve"], "started");
     assert_eq!(hub.daemon(), Pid::from_child(&serve));
     signal(hub.daemon(), Signal::TERM);
     Done::from(serve).accepted();
