@@ -78,7 +78,7 @@ impl Visit {
                 (tools())
             }
             main #main tabindex="-1" data-refresh=[source] data-pace=[pace] { (content) }
-            (help())
+            (help()) (sign_out())
         };
         Ok(document(title, body).into_response())
     }
@@ -91,8 +91,22 @@ fn tools() -> Markup {
             a hidden href="/tasks#search" data-keys="/" { "Search" }
             button .plain #theme title="Light or dark" aria-label="Light or dark" { (Icon::Contrast) }
             button .plain data-opens="help" data-keys="?" title="Keys" aria-label="Keys" { (Icon::Keyboard) }
-            form method="post" action="/sign-out" {
-                button .plain title="Sign out of every browser" aria-label="Sign out of every browser" { (Icon::Exit) }
+            button .plain data-opens="sign-out" title="Sign out" aria-label="Sign out" { (Icon::Exit) }
+        }
+    }
+}
+
+fn sign_out() -> Markup {
+    html! {
+        dialog #sign-out aria-label="Sign out" {
+            form .form method="post" action="/sign-out" {
+                h2 { "Sign out" }
+                p .muted { (prose("This ends the session in every browser. `metacore open` signs in again.")) }
+                p .refusal role="alert" {}
+                footer {
+                    button .button .primary { "Sign out everywhere" }
+                    button .button type="button" data-closes { "Close" }
+                }
             }
         }
     }

@@ -115,5 +115,5 @@ pub(crate) fn words(text: &str) -> Vec<String> {
     const MAX_WORD_LETTERS: usize = 64;
     let text = text::clip(text, MAX_SEARCHED_BYTES).to_lowercase();
     let runs = text.split(|letter: char| !letter.is_alphanumeric()).filter(|run| !run.is_empty());
-    sorted(runs.map(|run| run.chars().take(MAX_WORD_LETTERS).collect()))
+    runs.map(|run| run.chars().take(MAX_WORD_LETTERS).collect()).collect()
 }

@@ -122,9 +122,10 @@ pub struct Page {
 }
 
 impl Page {
-    /// Each word, and whether it may be the start of a longer one. A single letter would start too many.
+    /// Each word, and whether it may be the start of a longer one. Matching starts is slow, so only the last may,
+    /// which is the one being typed, and a single letter would start too many.
     fn terms(&self) -> impl Iterator<Item = (&str, bool)> {
-        self.words.iter().map(|word| (word.as_str(), word.chars().count() > 1))
+        (1..).zip(&self.words).map(|(place, word)| (&**word, place == self.words.len() && word.chars().count() > 1))
     }
 }
 

@@ -168,7 +168,7 @@ fn tasks_are_found_by_word_and_repo_and_ordered_by_their_last_change_of_state(fr
     let held = |order| Page { state: Some("HELD"), order, ..Page::default() };
 
     assert_eq!(
-        [having("ret"), having("éc ret"), having("x or"), having("x")].map(ids),
+        [having("ret"), having("école ret"), having("x or"), having("x")].map(ids),
         [&[3, 2, 1][..], &[1], &[2], &[2]]
     );
     assert_eq!(ids(Page { repo: Some("a".into()), ..having("retry") }), [1]);

@@ -17,6 +17,8 @@ const HEADING_LINES: usize = 10;
 /// Past this many lines a browser lays out only the runs that are in view. The style sheet has a run's height.
 const NEAR_LINES: usize = 500;
 const RUN: usize = 100;
+/// Each coloured token is an element, and a browser takes a second for 200,000 of them.
+const MAX_COLOURED_LINES: usize = 5000;
 /// A longer line is minified or data, and is shown plain.
 const MAX_COLOURED_BYTES: usize = 1000;
 
@@ -44,7 +46,7 @@ pub fn draw(task: TaskId, changes: &Changes) -> Markup {
         is_cut |= rows.len() > left;
         rows.truncate(left);
         room = left - rows.len();
-        drawn.push(draw_file(file, &rows, MAX_LINES - room > NEAR_LINES));
+        drawn.push(draw_file(file, &rows, MAX_LINES - left));
     }
     let total = |of: fn(&FileChange) -> usize| changes.files.iter().map(of).sum();
     html! {
@@ -60,7 +62,8 @@ pub fn draw(task: TaskId, changes: &Changes) -> Markup {
             }
         }
         @if drawn.is_empty() { p .card .muted .padded { "The work is the same as its base." } }
-        @for file in drawn { (file) }
+        // Named, so that a file of the next commit does not inherit the folding of one of this.
+        div id={ "files-" (changes.commit) } { @for file in drawn { (file) } }
     }
 }
 
@@ -68,7 +71,8 @@ fn tally(added: usize, removed: usize) -> Markup {
     html! { span .tally { span .good { "+" (number(added as u64)) } " " span .bad { "−" (number(removed as u64)) } } }
 }
 
-fn draw_file(file: &FileChange, rows: &[Row], is_far: bool) -> Markup {
+/// `above` is how many lines of the page come before it.
+fn draw_file(file: &FileChange, rows: &[Row], above: usize) -> Markup {
     let syntax = Syntax::of(&file.path);
     let mode = file.mode.as_deref().map(|mode| match mode {
         "100755" => "executable",
@@ -78,7 +82,7 @@ fn draw_file(file: &FileChange, rows: &[Row], is_far: bool) -> Markup {
     });
     let kinds = [file.is_new.then_some("new"), file.is_deleted.then_some("deleted"), mode];
     html! {
-        details .file .far[is_far] open[file.marks.first() != Some(&Mark::LockFile)] {
+        details .file open[file.marks.first() != Some(&Mark::LockFile)] {
             summary data-item {
                 span .path { @if let Some(from) = &file.renamed_from { span .muted { (from) " → " } } (file.path) }
                 @for (name, tone) in file.marks.iter().copied().map(mark_look) { span .tag .(tone) { (name) } }
@@ -86,8 +90,10 @@ fn draw_file(file: &FileChange, rows: &[Row], is_far: bool) -> Markup {
                 (tally(file.added, file.removed))
             }
             @if file.is_binary { p .muted .padded { "A binary or very large file. Its content is not shown." } }
-            @for run in rows.chunks(RUN) {
-                div .code .run[run.len() == RUN] { @for row in run { (draw_row(row, syntax)) } }
+            @for (run, above) in rows.chunks(RUN).zip((above..).step_by(RUN)) {
+                div .code .far[above > NEAR_LINES] .run[run.len() == RUN] {
+                    @for row in run { (draw_row(row, syntax.filter(|_| above < MAX_COLOURED_LINES))) }
+                }
             }
         }
     }

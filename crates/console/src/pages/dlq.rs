@@ -1,6 +1,7 @@
 //! Refused input, with its cause.
 
 use maud::{Markup, html};
+use metacore_contracts::text;
 use metacore_engine::api::DeadLetter;
 use serde::Deserialize;
 
@@ -9,6 +10,7 @@ use crate::parts::{Icon, ago, empty, heading, pager, prose, sentence, sign};
 use crate::session::Visit;
 
 const PAGE: usize = 25;
+const MAX_TAG_BYTES: usize = 16;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -47,6 +49,11 @@ fn letter(letter: &DeadLetter) -> Markup {
                 span .title {
                     (sentence(&letter.to.to_string()).trim_end_matches('.')) " from "
                     @if let Some(role) = letter.from { "the " (role) } @else { "a stranger" }
+                }
+                span .tags {
+                    @for word in ["type", "task_id"].into_iter().filter_map(|field| letter.event[field].as_str()) {
+                        span .tag .quiet { (text::clip(word, MAX_TAG_BYTES)) } " "
+                    }
                 }
                 span .reason { (prose(&letter.errors.join("; "))) }
                 span .meta { (letter.id) " · " (ago(letter.at)) }

@@ -52,7 +52,7 @@ pub struct ListQuery {
     pub state: Option<State>,
     /// A repo's name.
     pub repo: Option<String>,
-    /// Words that the request or the branch must all have, whole or at the start of a longer one.
+    /// Words that the request or the branch must all have. The last may be the start of a longer one.
     pub search: Option<String>,
     /// Only tasks older than this one: the first of the last page.
     pub before: Option<TaskId>,

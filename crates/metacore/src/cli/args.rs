@@ -40,7 +40,7 @@ pub enum Command {
         /// Only tasks in this state
         #[arg(long, ignore_case = true, value_parser = states())]
         state: Option<State>,
-        /// Only tasks whose request or branch has all these words, whole or at the start of a longer one
+        /// Only tasks whose request or branch has all these words; the last may be cut short
         #[arg(long, value_name = "WORDS")]
         search: Option<String>,
         /// Only tasks of the repository with this name

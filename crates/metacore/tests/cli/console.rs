@@ -172,7 +172,7 @@ fn the_browser_is_given_a_private_file_and_never_the_link() {
 }
 
 #[test]
-fn tasks_are_found_by_the_starts_of_their_words_in_any_case() {
+fn tasks_are_found_by_their_words_in_any_case_and_the_last_may_be_cut_short() {
     let hub = Hub::plain();
     for prompt in ["Fix the Retry bug\n\nIn the ÉCOLE client.", "Retire the old client", "Add \"quotes\" OR * stars"] {
         hub.run(prompt, &["**"], &["--worker", "external", "--detach"]);
@@ -231,4 +231,35 @@ fn tasks_from_a_store_of_the_first_format_are_found_and_have_their_history() {
     let (_, history) = hub.client("orchestrator").call("GET /v1/tasks/t4/history", "");
     assert_says(&history.to_string(), &["submitted", "cancelled"]);
     assert_eq!(history.as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_diff_too_large_for_a_page_says_so_and_hides_no_file_that_needs_a_waiver() {
+    let hub = Hub::plain();
+    hub.implement("seq 60000 >a.txt; mkdir z; echo 1 >z/AGENTS.md", &[]);
+
+    let (_, _, page) = hub.browsers().0.exchange("GET /tasks/t1", "");
+
+    assert_says(&page, &["This is not the whole change", "metacore diff t1", "<span class=\"path\">z/AGENTS.md"]);
+    assert!(page.contains("<ins>49000</ins>") && !page.contains("<ins>60000</ins>"));
+}
+
+#[test]
+fn a_log_that_was_edited_is_shown_and_does_not_verify() {
+    let hub = Hub::plain();
+    hub.implement("echo two >notes.txt", &[]);
+    let cookie = format!("Cookie: {}", hub.stranger().exchange(&hub.sign_in_line(), "").1["set-cookie"]);
+    hub.ok(&["stop"]);
+    let store = hub.home.join("hub.db");
+    let mut bytes = std::fs::read(&store).unwrap();
+    let word = b"\"type\":\"turn_ended\"";
+    while let Some(at) = bytes.windows(word.len()).position(|found| found == word) {
+        bytes[at] = b'?';
+    }
+    std::fs::write(store, bytes).unwrap();
+    hub.ok(&["list"]);
+
+    let (_, _, page) = hub.stranger().with(&cookie).exchange("GET /audit?verify=true", "");
+
+    assert_says(&page, &["The log does not verify", "does not match its hash", "unreadable"]);
 }

@@ -78,3 +78,9 @@ export async function isAccessible(page) {
   assert.deepEqual(found, [], page.url());
   assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${page.url()} is too wide`);
 }
+
+/** With SCREENSHOTS set to a folder, leaves a picture of the page there. */
+export async function picture(page, name, options = {}) {
+  const folder = process.env.SCREENSHOTS;
+  if (folder) await page.screenshot({ path: join(folder, `${name}.png`), ...options });
+}

@@ -14,6 +14,7 @@ import {
   isAccessible,
   live,
   metacore,
+  picture,
   sees,
   sendEvent,
   signIn,
@@ -43,7 +44,8 @@ const stories = {
       assert.ok(await page.locator(".empty :is(a, code)").count(), `${path} does not say what to do next`);
     }
 
-    await page.getByRole("button", { name: "Sign out of every browser" }).click();
+    await page.getByRole("button", { name: "Sign out" }).click();
+    await button(page, "Sign out everywhere").click();
     await sees(page, "main", "not signed in");
     await page.goto(link);
     await sees(page, "main", "used already");
@@ -62,6 +64,7 @@ const stories = {
 
     await page.keyboard.press("a");
     await isAccessible(page);
+    await picture(page, "approve");
     await page.keyboard.press("Control+Enter");
     assert.equal(metacore("show", "t1").state, "HUMAN_REQUIRED");
     await page.keyboard.press("Space");
@@ -107,6 +110,7 @@ const stories = {
     await button(page, "Approve").click();
     await sees(page, "dialog[open] .refusal", `is not the task's patch, which is ${newer.commit}`);
     assert.equal(metacore("show", "t1").state, "HUMAN_REQUIRED");
+    await picture(page, "stale");
     await page.keyboard.press("Escape");
     assert.equal(await page.locator("#to-approve, #changes :text('UNSEEN')").count(), 0);
 
@@ -183,7 +187,7 @@ const stories = {
     implement("Really fix add", FIX, "--files", "calc.sh");
     await page.keyboard.press("/");
     await page.locator("#search:focus").waitFor();
-    await page.keyboard.type("REAL fix");
+    await page.keyboard.type("fix REAL");
     await page.locator("#t1").waitFor({ state: "detached" });
     await page.locator("#t2 a").click();
     await page.locator("#to-label").click();
@@ -314,7 +318,7 @@ const stories = {
       await page.locator("#held").getByText("Add a greeting").click();
       await sees(page, ".file:has-text('billing.sh') .tag", "out of scope");
       await live(page);
-      if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, "console.png") });
+      await picture(page, "console");
       await page.keyboard.press("r");
       await page.keyboard.type("Leave billing.sh alone");
       await page.keyboard.press("Control+Enter");

@@ -1,12 +1,11 @@
 // Every page of a hub that has seen some of everything: light, dark and on a phone.
-// With SCREENSHOTS set to a folder, it leaves a picture of each there.
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
-import { implement, isAccessible, live, metacore, sees, sendEvent, signIn, visit } from "./browser.mjs";
+import { implement, isAccessible, live, metacore, picture, sees, sendEvent, signIn, visit } from "./browser.mjs";
 
 const LOOP = `start: implementer
 fits: A change that an auditor may send back.
@@ -80,8 +79,9 @@ const PAGES = [
   ["held", "/tasks/t3", "#gates .findings", "retries five times"],
   ["rerouted", "/tasks/t2", ".reroute ~ .graph .node.taken", "change-auditor"],
   ["running", "/tasks/t8", "#lines", "Reading calc.sh"],
+  ["output", "/tasks/t3/log?gates=true", ".lines", "not ok"],
   ["tasks", "/tasks", "#found li:last-child", "Make add() add"],
-  ["new", "/tasks/new", "button", "Submit"],
+  ["new", "/tasks/new", "main button", "Submit"],
   ["queue", "/queue", ".batches .tag", "bisection"],
   ["maps", "/maps", ".map:has(.graph)", "audited"],
   ["calibration", "/calibration", ".chart circle", "were right"],
@@ -106,8 +106,7 @@ export async function tour(page) {
     for (const [look, size, colorScheme] of LOOKS) {
       await page.setViewportSize(size);
       await page.emulateMedia({ colorScheme });
-      const folder = process.env.SCREENSHOTS;
-      if (folder) await page.screenshot({ path: join(folder, `${name}-${look}.png`), fullPage: true });
+      await picture(page, `${name}-${look}`, { fullPage: true });
       await isAccessible(page);
       backgrounds.add(await page.evaluate(() => getComputedStyle(document.body).backgroundColor));
     }
@@ -131,5 +130,6 @@ export async function tour(page) {
   await sees(page, ".empty", "Nothing is waiting to merge");
   await page.keyboard.press("?");
   await sees(page, "dialog[open]", "Next and previous");
+  await picture(page, "keys");
   await isAccessible(page);
 }
