@@ -16,7 +16,7 @@ use metacore_engine::{Address, Error, Input};
 use metacore_server::status_of;
 use serde_json::{Value, json};
 
-use crate::parts::{link, task_url};
+use crate::parts::{link, sentence, task_url};
 use crate::session::Sent;
 
 /// The page to show next, and what to say there.
@@ -47,7 +47,7 @@ impl From<Error> for Refused {
 
 impl IntoResponse for Refused {
     fn into_response(self) -> Response {
-        (status_of(self.0.fault), text::printable(&self.0.in_full()).into_owned()).into_response()
+        (status_of(self.0.fault), text::printable(&sentence(&self.0.in_full())).into_owned()).into_response()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod chaos;
 mod cluster;
+mod console;
 mod failures;
 mod relay;
 mod serving;

@@ -38,6 +38,7 @@ fn a_hub_moves_from_sqlite_whole_and_another_node_finishes_its_work() {
     assert!(seen()[0].starts_with(&log) && seen()[1] == letters && !a.home.join("hub.db").exists());
     assert_says(&a.pipe(&["event"], "{}"), 1, &[]);
     assert_eq!(a.json(&["dlq", "list"])[1]["id"], "d2");
+    assert_eq!(a.json(&["list", "--search", "of al", "--repo", "service"])[0]["id"], "t1");
     assert_says(&a.cli(&["stop"]), 0, &[]);
     assert_says(&b.cli(&["approve", &task]), 0, &[]);
     assert_merged(&settled(&b, &task));
