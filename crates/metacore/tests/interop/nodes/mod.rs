@@ -2,8 +2,8 @@
 
 mod chaos;
 mod cluster;
-mod console;
 mod failures;
+mod pages;
 mod relay;
 mod serving;
 mod storing;
