@@ -23,6 +23,7 @@ mod merge;
 mod objects;
 mod obstacles;
 mod offer;
+mod patch;
 mod pool;
 mod preflight;
 mod program;

@@ -59,20 +59,21 @@ impl Store {
             base.ok_or_else(|| Error::NoMergeBase { commit, target: target.to_owned() })
         };
         let whole = |commit| Ok::<_, Error>((forked(commit)?, self.objects.root(commit)?));
+        let mut batch = Batch::new(&self.objects);
         let (base, root) = match work {
             Work::Branch(branch) => whole(self.tip(&branch)?)?,
             Work::Commit(hex) => whole(self.find_commit(&hex)?)?,
-            Work::Diff { base, text } => (base, self.apply(base, text)?),
+            Work::Diff { base, text } => (base, self.apply(&mut batch, self.objects.root(base)?, text)?),
             Work::DiffOn { commit, text } => {
                 let commit = self.find_commit(&commit)?;
-                (forked(commit)?, self.apply(commit, text)?)
+                (forked(commit)?, self.apply(&mut batch, self.objects.root(commit)?, text)?)
             }
         };
-        tree::check_rows(b"", &self.objects.tree(root)?.rows()?)?;
-        for delta in tree::diff_with_trees(&self.objects, self.objects.root(base)?, root)? {
-            tree::check_rows(&delta.path.0, &self.objects.tree(tree::subtree(delta.new))?.rows()?)?;
+        tree::check_rows(b"", &batch.tree(root)?.rows()?)?;
+        for delta in tree::diff_with_trees(&batch, self.objects.root(base)?, root)? {
+            tree::check_rows(&delta.path.0, &batch.tree(tree::subtree(delta.new))?.rows()?)?;
         }
-        self.seal(Batch::new(&self.objects), base, root)
+        self.seal(batch, base, root)
     }
 
     fn find_commit(&self, hex: &str) -> Result<CommitId> {
@@ -96,23 +97,6 @@ impl Store {
             self.fetch(&[commit])?;
         }
         Ok(commit_id(commit))
-    }
-
-    fn apply(&self, base: CommitId, mut diff: String) -> Result<ObjectId> {
-        let root = self.objects.root(base)?;
-        if diff.trim().is_empty() {
-            return Ok(root);
-        } else if !diff.ends_with('\n') {
-            diff.push('\n');
-        }
-        let scratch = self.scratch()?;
-        let git = |args: &[&str]| {
-            self.git(args).env("GIT_INDEX_FILE", scratch.path().join("index")).set("core.splitIndex", "false")
-        };
-        git(&["read-tree", &root.to_string()]).run()?;
-        let apply = git(&["apply", "--cached", "--whitespace=nowarn", "--no-ignore-whitespace"]);
-        apply.input(diff.as_bytes()).run().map_err(|e| e.meaning(Error::BadDiff))?;
-        git(&["write-tree"]).id()
     }
 
     /// A scratch commit on `onto`, with some paths replaced. It is not pinned.

@@ -18,6 +18,7 @@ use metacore_git::{self as git, Advanced, Obstacles, Placed, Pool, Source, Store
 use metacore_sandbox::{Confinement, Env};
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
+use tokio::sync::Semaphore;
 
 use super::workspaces::Workspaces;
 use super::{Repo, local_path, merge_mode};
@@ -26,6 +27,8 @@ use crate::{Error, Result, blocking};
 
 const CACHED_RULEBOOKS: usize = 8;
 const MAX_CATALOG_FILES: usize = 1000;
+/// Each takes a thread and a git process, and a thousand remote workers may finish together.
+const IMPORTS_AT_ONCE: usize = 8;
 
 /// A commit and the operator's overrides, with the rulebook that they gave.
 type ReadRulebook = (CommitId, Map<String, Value>, Arc<Rulebook>);
@@ -35,6 +38,7 @@ pub(crate) struct GitRepo {
     store: Arc<Store>,
     gates: Arc<Gates>,
     workspaces: Workspaces,
+    imports: Semaphore,
     rulebooks: Mutex<VecDeque<ReadRulebook>>,
 }
 
@@ -70,6 +74,7 @@ impl GitRepo {
                 store,
                 gates,
                 workspaces: Workspaces::new(pool),
+                imports: Semaphore::new(IMPORTS_AT_ONCE),
                 rulebooks: Mutex::default(),
             })
         })
@@ -82,6 +87,7 @@ impl GitRepo {
     }
 
     async fn take_in(&self, task: &Task, work: Work) -> Result<Snapshot> {
+        let _turn = self.imports.acquire().await;
         let target = task.spec.lane.target.clone();
         self.git(move |store| describe(store, store.import(work, &target)?)).await
     }

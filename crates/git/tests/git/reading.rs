@@ -88,6 +88,43 @@ fn a_branch_a_commit_and_a_diff_give_the_same_snapshot() {
 }
 
 #[test]
+fn a_diff_gives_the_tree_that_it_was_made_from_however_it_names_its_files() {
+    let world = World::new(FILES);
+    let odd = r#"'a b' 'é' 'q"uote' "$(printf 'tab\tbed')" -- -dash"#;
+    world.user(&format!("touch {odd}; seq 50 >'long one'; ln -s src link; commit"));
+    for edit in [
+        &format!("for file in {odd}; do [ \"$file\" = -- ] || echo x >\"./$file\"; done"),
+        &format!("chmod +x {odd}"),
+        &format!("rm {odd}"),
+        "mv 'long one' 'src/lông two'; cp 'src/lông two' copy; touch 'new empty'",
+        "rm -r locked link; echo file >locked; mkdir link; echo x >link/b",
+    ] {
+        let diff = world.user(&format!("{edit}; git add -A; git diff --cached --binary -C; echo '-- '"));
+        let base = world.store.tip("trunk").unwrap();
+        let tree = world.user("git write-tree; git reset -q --hard");
+        let work = world.store.import(Work::Diff { base, text: diff }, "trunk").unwrap();
+        assert_eq!(world.store.tree_of(work.commit).unwrap().to_string(), tree, "{edit}");
+    }
+}
+
+#[test]
+fn a_diff_cannot_create_a_file_over_another_a_folder_or_a_link() {
+    let world = World::new(FILES);
+    world.user("ln -s src link; commit");
+    let base = world.store.tip("trunk").unwrap();
+    let create = |name: &str| {
+        let text = format!("--- /dev/null\n+++ {name}\n@@ -0,0 +1 @@\n+x\n");
+        world.store.import(Work::Diff { base, text }, "trunk")
+    };
+    for name in ["b/src/b", "b/src//b", "b/src", "b/src/b/c", "b/link/c", "README.md", r#""b/src/\142""#] {
+        assert!(matches!(create(name), Err(Error::BadDiff(_))), "{name}");
+    }
+    for name in ["b/src/c", "c", "b/c\t2027-01-01 00:00:00.000000000 +0000"] {
+        assert!(create(name).is_ok(), "{name}");
+    }
+}
+
+#[test]
 fn a_patch_is_text_that_rebuilds_any_work() {
     let world = World::new(FILES);
     for edit in [r"printf '\0\1' >binary; chmod +x src/b", r"printf 'caf\351\n' >latin; ln -s src link; rm README.md"] {
