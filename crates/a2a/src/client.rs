@@ -154,13 +154,15 @@ impl Peer {
     /// Returns as soon as the peer has taken the message.
     pub async fn send(&self, message: &Message) -> Result<Sent, Error> {
         let at_once = self.version.pick(json!({"returnImmediately": true}), json!({"blocking": false}));
-        let (method, configuration) = if self.streams { (Method::Stream, None) } else { (Method::Send, Some(at_once)) };
+        // A stream's headers leave before its agent has run, so they cannot echo what only an echo confirms.
+        let streams = self.streams && self.extensions.iter().all(|uri| uri == ADK_EXTENSION);
+        let (method, configuration) = if streams { (Method::Stream, None) } else { (Method::Send, Some(at_once)) };
         let params = json!({"message": message.json(self.version), "configuration": configuration});
         let reply = self.post(method, params).await?;
         let (echoed, mut events) = (self.echoed(&reply), events(reply));
         let mut task = Task { id: message.task_id.clone().unwrap_or_default(), ..Task::default() };
         task.absorb(events.next().await.ok_or_else(|| cut("before its first event"))??);
-        Ok(Sent { confirmation: self.confirm(&echoed, &task), task, events: self.streams.then_some(events) })
+        Ok(Sent { confirmation: self.confirm(&echoed, &task), task, events: streams.then_some(events) })
     }
 
     /// The task that the message with this id began, if the peer can tell. One of 0.3 cannot.

@@ -76,6 +76,8 @@ def sdk_app(port):
         async def execute(self, context, event_queue):
             texts = [(part.root if is_legacy else part).text for part in context.message.parts]
             updater = TaskUpdater(event_queue, context.task_id, context.context_id)
+            if is_legacy and "urn:example:known" in context.requested_extensions:
+                context.add_activated_extension("urn:example:known")
             if not context.current_task:
                 await event_queue.enqueue_event(new_task(context.message))
                 if "Ask first" in texts[0] and context.context_id not in contexts:

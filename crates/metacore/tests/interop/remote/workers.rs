@@ -91,6 +91,20 @@ fn a_server_of_0_3_takes_a_task_through_a_question_and_a_rework_to_a_merge() {
     a_server_asks_reworks_and_merges("0.3");
 }
 
+#[test]
+#[ignore = "needs a2a-sdk 0.3"]
+fn a_server_of_0_3_confirms_the_extension_that_it_knows_by_its_echo_and_no_other() {
+    let hub = buggy_project();
+    let agent = Agent::start(&hub, "0.3", &["streamed"]);
+    let run_with = |uri: &str| {
+        let url = format!("http://127.0.0.1:{}", agent.port);
+        hub.configure(&format!("[workers.w]\nkind = \"a2a\"\nurl = {url:?}\nextensions = [{uri:?}]\n"));
+        hub.run("Fix add", &["calc.sh"], &[])
+    };
+    assert_eq!(held(&run_with("urn:example:unknown")), "worker-error");
+    assert_merged_after_a_rework(&hub, &run_with("urn:example:known"));
+}
+
 /// Passes everything on to `port`, but for the header that asks for extensions.
 fn strip_the_header(proxy: &TcpListener, port: u16) {
     for mut client in proxy.incoming().flatten() {
