@@ -206,9 +206,15 @@ impl Engine {
         Ok(RepoView { name: found.name, target: found.lane.target, tip, rulebook, detected })
     }
 
-    /// Where others reach the hub.
-    pub fn url(&self) -> &str {
-        &self.site.url
+    /// Where a caller reaches the hub who knows it as `host`. Clients refuse a card that names another origin.
+    pub fn url_for(&self, host: Option<&str>) -> String {
+        let (settings, local) = (self.site.settings(), &self.site.url);
+        let has_tls = settings.tls.certificate.is_some() || settings.tls.by_proxy;
+        match (host.filter(|host| local.strip_prefix("http://") != Some(host)), &settings.public_url) {
+            (None, _) => local.clone(),
+            (Some(_), Some(public)) => public.trim_end_matches('/').to_owned(),
+            (Some(host), None) => format!("{}://{host}", if has_tls { "https" } else { "http" }),
+        }
     }
 
     /// What an A2A message is taken to mean. Where the hub knows just one repo, that is the default.

@@ -9,7 +9,7 @@ use std::fmt::Display;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::{HeaderMap, Uri};
+use axum::http::{HeaderMap, Uri, header};
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -30,7 +30,9 @@ const PATH: &str = "/a2a";
 const CALLER: Caller = Caller::Orchestrator;
 
 pub fn routes() -> Router<Engine> {
-    let card = get(async |State(engine): State<Engine>| card::reply(engine.url()));
+    let card = get(async |State(engine): State<Engine>, headers: HeaderMap| {
+        card::reply(&engine.url_for(headers.get(header::HOST).and_then(|host| host.to_str().ok())))
+    });
     Router::new().route(CARD_PATH, card.clone()).route(OLDER_CARD_PATH, card).route(PATH, post(answer))
 }
 

@@ -1,6 +1,7 @@
 //! The hub as an A2A agent.
 
-use std::io::BufRead;
+use std::io::{BufRead, Write};
+use std::net::TcpStream;
 
 use serde_json::{Value, json};
 
@@ -95,6 +96,23 @@ fn the_card_is_public_offers_both_versions_and_the_endpoint_needs_an_orchestrato
     assert_eq!(each(&card["supportedInterfaces"], "protocolVersion"), ["1.0", "0.3"]);
     assert_eq!(hub.stranger().call("GET /.well-known/agent-card.json", "").1["url"], format!("{url}/a2a"));
     assert_eq!((hub.stranger().call("POST /a2a", "{}").0, arbiter.call("POST /a2a", "{}").0), (401, 403));
+}
+
+#[test]
+fn the_card_names_the_address_by_which_its_reader_knows_the_hub() {
+    let hub = Hub::empty();
+    let card_under = |host: &str| {
+        hub.ok(&["list"]);
+        let mut stream = TcpStream::connect(word(&hub.json(&["status"])["url"]).replace("http://", "")).unwrap();
+        write!(stream, "GET /.well-known/agent-card.json HTTP/1.0\r\nHost: {host}\r\n\r\n").unwrap();
+        parse(std::io::read_to_string(stream).unwrap().lines().last().unwrap())["url"].take()
+    };
+    assert_eq!(card_under("localhost:9"), "http://localhost:9/a2a");
+
+    hub.ok(&["stop"]);
+    let config = "listen = \"127.0.0.1:0\"\npublic_url = \"https://hub.example.com/\"\n";
+    std::fs::write(hub.home.join("config.toml"), config).unwrap();
+    assert_eq!(card_under("hub.example.com"), "https://hub.example.com/a2a");
 }
 
 #[test]
