@@ -13,7 +13,8 @@ const MAX_REPLY_BYTES: usize = 64 << 20;
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum State {
     #[default]
-    StateUnspecified,
+    #[serde(rename = "STATE_UNSPECIFIED")]
+    Unspecified,
     Queued,
     Planning,
     AwaitingPlanApproval,

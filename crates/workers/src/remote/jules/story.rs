@@ -47,8 +47,9 @@ impl Story {
                     seen(&activity);
                     self.newest = Some(activity.key().to_owned());
                     self.read_until = humantime::parse_rfc3339(&activity.create_time).ok();
-                    let patches = activity.artifacts.into_iter().filter_map(|artifact| artifact.change_set?.git_patch);
-                    self.patch = patches.last().or(self.patch.take());
+                    let mut patches =
+                        activity.artifacts.into_iter().filter_map(|artifact| artifact.change_set?.git_patch);
+                    self.patch = patches.next_back().or(self.patch.take());
                 }
             }
             if token.is_none() {
