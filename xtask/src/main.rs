@@ -2,13 +2,14 @@
 
 mod dist;
 mod interop;
+mod plant;
 
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use xshell::{Cmd, Shell};
 
-const USAGE: &str = "usage: cargo xtask interop [GROUP]... | cargo xtask bench [NAME]... | cargo xtask dist";
+const USAGE: &str = "usage: cargo xtask interop [GROUP]... | cargo xtask bench [NAME]... | cargo xtask plant [BUG]... | cargo xtask dist";
 
 fn main() -> ExitCode {
     run().inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
@@ -19,6 +20,7 @@ fn run() -> Result<()> {
     match arguments.split_first().map(|(task, rest)| (task.as_str(), rest)) {
         Some(("interop", groups)) => interop::run(groups),
         Some(("bench", names)) => bench(names),
+        Some(("plant", names)) => plant::run(names),
         Some(("dist", [])) => dist::run(),
         _ => bail!(USAGE),
     }

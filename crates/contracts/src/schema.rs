@@ -1,17 +1,20 @@
 //! JSON Schemas (Draft 2020-12) made from the Rust types, and messages checked against them.
 
+use std::cell::Cell;
 use std::sync::{LazyLock, OnceLock};
 
 use jsonschema::Validator;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
-use serde::de::{DeserializeOwned, MapAccess};
+use serde::de::{DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess};
 use serde_json::{Value, json};
 
 use crate::messages::{ArbiterVerdict, HumanDecision, NewTask, PatchReady, Signal, TaskEvent, Verdict};
 use crate::text;
 
 const MAX_ERRORS: usize = 10;
+/// In memory, a value can take a hundred times the room of its text.
+const MAX_VALUES: usize = 200_000;
 
 /// The self-contained schema of `T`.
 pub fn of<T: JsonSchema>() -> Value {
@@ -87,13 +90,22 @@ pub(crate) fn describe(error: &jsonschema::ValidationError<'_>) -> String {
 /// Reads JSON in which no object repeats a key, since readers disagree on which value counts.
 pub fn parse(bytes: &[u8]) -> Result<Value, Vec<String>> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    serde_json::from_slice(bytes).map(|Strict(value)| value).map_err(|error| vec![format!("not valid JSON: {error}")])
+    let mut json = serde_json::Deserializer::from_slice(bytes);
+    let read = Strict(&Cell::new(0)).deserialize(&mut json).and_then(|value| json.end().map(|()| value));
+    read.map_err(|error| vec![format!("not valid JSON: {error}")])
 }
 
-struct Strict(Value);
+/// It counts the values so far.
+#[derive(Clone, Copy)]
+struct Strict<'a>(&'a Cell<usize>);
 
-impl<'de> serde::Deserialize<'de> for Strict {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+impl<'de> DeserializeSeed<'de> for Strict<'_> {
+    type Value = Value;
+
+    fn deserialize<D: serde::Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        if self.0.replace(self.0.get() + 1) == MAX_VALUES {
+            return Err(serde::de::Error::custom(format!("it has more than {MAX_VALUES} values")));
+        }
         serde_untagged::UntaggedEnumVisitor::new()
             .unit(|| Ok(Value::Null))
             .bool(|value| Ok(value.into()))
@@ -101,19 +113,18 @@ impl<'de> serde::Deserialize<'de> for Strict {
             .u64(|value| Ok(value.into()))
             .f64(|value| Ok(value.into()))
             .string(|value| Ok(value.into()))
-            .seq(|items| Ok(items.deserialize::<Vec<Self>>()?.into_iter().map(|Self(item)| item).collect()))
+            .seq(|mut items| std::iter::from_fn(|| items.next_element_seed(self).transpose()).collect())
             .map(|mut entries| {
                 let mut object = serde_json::Map::new();
-                while let Some((key, Self(value))) = entries.next_entry::<String, Self>()? {
+                while let Some(key) = entries.next_key::<String>()? {
                     if object.contains_key(&key) {
                         return Err(serde::de::Error::custom(format!("`{}` is given twice", text::clip(&key, 80))));
                     }
-                    object.insert(key, value);
+                    object.insert(key, entries.next_value_seed(self)?);
                 }
                 Ok(object.into())
             })
             .deserialize(deserializer)
-            .map(Self)
     }
 }
 

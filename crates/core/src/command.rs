@@ -271,6 +271,11 @@ pub enum Operation {
     ResumeQueue,
     /// What a model was paid for work that belongs to no task.
     Charge(Usage),
+    NoteRestore {
+        taken: Timestamp,
+        lost: Vec<crate::EntryRef>,
+        last_task: u32,
+    },
     CreateToken {
         digest: Digest,
         role: Role,

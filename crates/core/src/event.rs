@@ -222,6 +222,14 @@ pub enum HubEvent {
     SignedOut,
     QueuePaused,
     QueueResumed,
+    /// The hub went back to a backup, and had gone on since that was `taken`.
+    Restored {
+        taken: Timestamp,
+        /// The entries that commits and checkpoints name, and that this log lacks.
+        lost: Vec<EntryRef>,
+        /// The newest task that a target has.
+        last_task: u32,
+    },
     /// The evidence on which the target is about to move.
     CandidatePassed {
         lane: Lane,

@@ -35,6 +35,9 @@ pub struct Board {
     pub tokens: BTreeMap<Digest, Role>,
     pub queue_paused: bool,
     pub spend: DailySpend,
+    /// Numbers up to this may belong to tasks that a restore lost, and are not given again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_lost_task: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub nodes: Nodes,
     #[serde(skip_serializing_if = "is_default")]
@@ -114,6 +117,9 @@ impl Hub {
                 nodes.hub_ids.insert(hub_id.clone());
             }
             HubEvent::NodeLeft { node } => _ = Arc::make_mut(board).nodes.live.remove(node),
+            HubEvent::Restored { last_task, .. } => {
+                Arc::make_mut(board).last_lost_task = board.last_lost_task.max(*last_task)
+            }
             HubEvent::SignedIn { link, expires } => Arc::make_mut(board).sign_ins.spend(link, *expires),
             HubEvent::SignedOut => Arc::make_mut(board).sign_ins.epoch += 1,
             HubEvent::QueuePaused => Arc::make_mut(board).queue_paused = true,

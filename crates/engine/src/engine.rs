@@ -17,7 +17,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::effects::{Pauses, Pulses};
+use crate::effects::{BACKOFF, Pauses, Pulses};
 use crate::ledger::{Job, Ledger, Outcome};
 use crate::nodes::Node;
 use crate::repo::Repo;
@@ -74,7 +74,7 @@ pub struct Parts {
     writer: mpsc::UnboundedSender<ToWriter>,
 }
 
-enum ToWriter {
+pub(crate) enum ToWriter {
     Decide(Box<Job>, oneshot::Sender<Outcome>),
     CatchUp(oneshot::Sender<Result<()>>),
     Stop(oneshot::Sender<()>),
@@ -89,15 +89,10 @@ impl Deref for Engine {
 }
 
 impl Engine {
-    /// Starts the engine, and with it whatever the stored tasks were waiting for.
-    pub async fn start(options: Options) -> Result<Self> {
+    /// An engine that does nothing yet, with its ledger and that ledger's inbox.
+    pub(crate) fn assemble(options: Options) -> Result<(Self, Ledger, mpsc::UnboundedReceiver<ToWriter>)> {
         let (home, store) = (options.home.clone(), options.store.clone());
         let site = Site::open(&options)?;
-        let ended = if host::is_real() { site.sandbox.end_leftovers().await } else { 0 };
-        if ended > 0 {
-            tracing::warn!(ended, "ended processes that the last daemon left running");
-        }
-        metacore_sandbox::remove_untrusted(&home.scratch())?;
         let ledger = Ledger::load(store.clone())?;
         let (writer, jobs) = mpsc::unbounded_channel();
         let engine = Self(Arc::new(Parts {
@@ -117,6 +112,17 @@ impl Engine {
             lock: Some(options.lock).into(),
             writer,
         }));
+        Ok((engine, ledger, jobs))
+    }
+
+    /// Starts the engine, and with it whatever the stored tasks were waiting for.
+    pub async fn start(options: Options) -> Result<Self> {
+        let (engine, ledger, jobs) = Self::assemble(options)?;
+        let ended = if host::is_real() { engine.site.sandbox.end_leftovers().await } else { 0 };
+        if ended > 0 {
+            tracing::warn!(ended, "ended processes that the last daemon left running");
+        }
+        metacore_sandbox::remove_untrusted(&engine.home.scratch())?;
         engine.publish(&ledger, &ledger.hub.tasks.values().cloned().collect::<Vec<_>>());
         engine.spawn_duty("notify", Self::notify);
         engine.spawn(engine.clone().keep_checkpoints());
@@ -204,7 +210,14 @@ impl Engine {
         let _stop_the_rest = self.shutdown.clone().drop_guard();
         let (mut stop, mut group) = (None, Vec::new());
         // Whatever arrived during the last commit shares the next one.
-        while stop.is_none() && inbox.recv_many(&mut group, MAX_GROUP).await > 0 {
+        while stop.is_none() {
+            let arrivals = inbox.recv_many(&mut group, MAX_GROUP);
+            // A task that a failed write did store must go on, even if nobody sends anything again.
+            if ledger.is_unsure() {
+                _ = tokio::time::timeout(BACKOFF[1], arrivals).await;
+            } else {
+                arrivals.await;
+            }
             let (mut jobs, mut replies, mut readers) = (Vec::new(), Vec::new(), Vec::new());
             for message in group.drain(..) {
                 match message {

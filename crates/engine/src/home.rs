@@ -128,12 +128,20 @@ impl Home {
         self.0.join("scratch")
     }
 
+    pub(crate) fn toolchains(&self) -> PathBuf {
+        self.0.join("toolchains")
+    }
+
     pub(crate) fn toolchain(&self, digest: &Digest) -> PathBuf {
-        self.0.join("toolchains").join(digest.as_str())
+        self.toolchains().join(digest.as_str())
+    }
+
+    pub(crate) fn repos(&self) -> PathBuf {
+        self.0.join("repos")
     }
 
     pub(crate) fn repo(&self, source: &str) -> PathBuf {
-        self.0.join("repos").join(&Digest::of(source).as_str()[..12])
+        self.repos().join(&Digest::of(source).as_str()[..12])
     }
 
     pub(crate) fn tasks(&self) -> PathBuf {

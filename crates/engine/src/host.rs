@@ -32,7 +32,7 @@ fn simulator() -> Option<Rc<dyn Simulator>> {
     SIMULATOR.with_borrow(Clone::clone)
 }
 
-/// A simulated engine has no processes to end, and waits for no disk.
+/// A simulated engine has no processes to end, waits for no disk, and is the same in any home and any shell.
 pub(crate) fn is_real() -> bool {
     simulator().is_none()
 }

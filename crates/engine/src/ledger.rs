@@ -7,7 +7,7 @@ use metacore_contracts::TaskId;
 use metacore_core::command::{Command, Context};
 use metacore_core::learning::Learning;
 use metacore_core::{Board, Digest, Entry, EntryRef, Event, Fault, Hub, HubEvent, Record, Task};
-use metacore_store::{Batch, Changes, Head, Heading, KeyUse, Store, TaskRow};
+use metacore_store::{Batch, Changes, Head, Heading, KeyUse, Page, Store, TaskRow};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -79,8 +79,8 @@ pub(crate) struct Ledger {
     store: Arc<dyn Store>,
     pub hub: Hub,
     pub head: Head,
-    /// A write failed, and may have been stored all the same.
-    stale: bool,
+    /// The tasks of a write that failed, and may have been stored all the same.
+    unsure: Option<Vec<TaskId>>,
     sweep_above: usize,
 }
 
@@ -135,6 +135,11 @@ pub(crate) fn readable(rows: Vec<(u32, String)>) -> impl Iterator<Item = Arc<Tas
     rows.into_iter().map(read).filter_map(|task| task.inspect_err(|error| tracing::error!("{error}")).ok())
 }
 
+/// The tasks to which something may still happen.
+pub(crate) fn live(store: &dyn Store) -> Result<impl Iterator<Item = Arc<Task>> + use<>> {
+    Ok(readable(store.tasks(&Page { live_only: true, limit: u32::MAX as usize, ..Page::default() })?))
+}
+
 fn take_record(hub: &mut Hub, kind: &str, key: String, json: &str) -> Result<()> {
     match kind {
         RULEBOOK => {
@@ -161,7 +166,7 @@ impl Ledger {
         for kind in [RULEBOOK, BOARD, LESSONS, PROMPT] {
             store.records(kind)?.into_iter().try_for_each(|(key, json)| take_record(&mut hub, kind, key, &json))?;
         }
-        Ok(Self { sweep_above: hub.tasks.len() + SPARE_TASKS, store, hub, head, stale: false })
+        Ok(Self { sweep_above: hub.tasks.len() + SPARE_TASKS, store, hub, head, unsure: None })
     }
 
     /// Decides `jobs` in order, and stores what they led to in one transaction. Whatever the result, `hub` is then a
@@ -183,7 +188,7 @@ impl Ledger {
                 return Ok(outcomes);
             };
             before.restore(&mut self.hub);
-            (self.head, self.stale) = (batch.expected, true);
+            (self.head, self.unsure) = (batch.expected, Some(touched.iter().map(|task| task.id).collect()));
             if !matches!(error, metacore_store::Error::HeadMoved(_)) {
                 return Err(error.into());
             }
@@ -195,11 +200,14 @@ impl Ledger {
     fn catch_up(&mut self, changed: &mut Vec<Arc<Task>>) -> Result<()> {
         let changes = match self.store.shared() {
             Some(shared) => shared.changes(&self.head)?,
-            None if self.stale => None,
+            None if self.is_unsure() => None,
             None => return Ok(()),
         };
         let Some(Changes { head, tasks, records }) = changes else {
-            *self = Self::load(self.store.clone())?;
+            let mut fresh = Self::load(self.store.clone())?;
+            // One that the write ended is not among the active, and its actor or lane must still hear of it.
+            self.unsure.iter().flatten().try_for_each(|id| fresh.fetch(*id).map(drop))?;
+            *self = fresh;
             changed.extend(self.hub.tasks.values().cloned());
             return Ok(());
         };
@@ -213,8 +221,13 @@ impl Ledger {
             self.hub.tasks.insert(task.id, task.clone());
             changed.push(task);
         }
-        self.head = head;
+        (self.head, self.unsure) = (head, None);
         Ok(())
+    }
+
+    /// Whether the store may hold more than `hub` does, through a write of this ledger's own.
+    pub fn is_unsure(&self) -> bool {
+        self.unsure.is_some()
     }
 
     /// Adds the state that the batch's entries led to, and returns its tasks.

@@ -9,6 +9,7 @@
 
 pub mod api;
 mod audit;
+mod backup;
 mod browse;
 mod calibration;
 mod changes;
@@ -29,6 +30,7 @@ mod notify;
 mod plan;
 mod prompts;
 mod query;
+pub mod receipt;
 mod replay;
 pub mod repo;
 mod sign_in;
@@ -39,6 +41,7 @@ mod toolchains;
 mod turn_calls;
 mod upkeep;
 
+pub use backup::Backup;
 pub use browse::{MAX_HELD_SHOWN, MAX_HISTORY};
 pub use engine::{Engine, Options, SettingsSource};
 pub use error::{Error, Result};

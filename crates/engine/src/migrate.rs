@@ -16,6 +16,7 @@ fn connect(url: &str) -> Result<Postgres> {
 impl Home {
     /// The store that `settings` name.
     pub fn open_chosen_store(&self, settings: &Settings) -> Result<Arc<dyn Store>> {
+        self.require_whole()?;
         let Some(url) = &settings.store else {
             if self.migrated_database().exists() && !self.database().exists() {
                 return Err(Error::invalid("this hub has moved to PostgreSQL, and its config names no `store`")

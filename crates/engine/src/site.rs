@@ -21,7 +21,8 @@ use crate::toolchains::Toolchains;
 use crate::{Error, Home, Options, Result, SettingsSource};
 
 pub(crate) fn environment() -> impl Iterator<Item = (String, String)> {
-    std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+    let variables = crate::host::is_real().then(std::env::vars_os).into_iter().flatten();
+    variables.filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
 }
 
 type OpenedOnce = Arc<OnceCell<Arc<dyn Repo>>>;

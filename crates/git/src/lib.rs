@@ -15,6 +15,7 @@
 mod advance;
 mod attributes;
 mod candidate;
+mod copy;
 mod error;
 mod files;
 mod hazards;
@@ -48,5 +49,5 @@ pub use offer::Offered;
 pub use pool::{Checkout, Pool};
 pub use program::version;
 pub use snapshot::{Graft, Snapshot, Work};
-pub use source::{Located, Mode, Source, check_branch_name, default_branch, locate};
+pub use source::{Located, Mode, Source, check_branch_name, default_branch, locate, resolve};
 pub use store::Store;

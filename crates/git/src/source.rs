@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use gix::ObjectId;
+use metacore_contracts::CommitId;
 
 use crate::error::{At, Error, Result};
 use crate::files;
@@ -50,6 +51,13 @@ pub fn locate(dir: &Path) -> Result<Located> {
     let branch = head.referent_name().and_then(|name| name.as_bstr().strip_prefix(b"refs/heads/"));
     let branch = branch.map(|name| name.to_str_lossy().into_owned());
     Ok(Located { root: top(&repo)?, main: top(&main_of(repo.clone())?)?, branch })
+}
+
+/// The commit that `revision`, such as `HEAD~2`, names in the repository around `dir`.
+pub fn resolve(dir: &Path, revision: &str) -> Option<CommitId> {
+    let repo = open(&locate(dir).ok()?.root).ok()?;
+    let found = repo.rev_parse_single(format!("{revision}^{{commit}}").as_str()).ok()?;
+    Some(crate::objects::commit_id(found.detach()))
 }
 
 /// The branch that HEAD names at the source.

@@ -44,8 +44,13 @@ impl Store {
     }
 }
 
+/// While it is held, no object or ref moves to another file.
+pub(crate) fn baton(dir: &Path, patience: Duration) -> Result<Baton> {
+    Baton::take(&dir.join("moves/tidy.baton"), patience)
+}
+
 fn tidy(dir: &Path, patience: Duration) -> Result<()> {
-    let baton = Baton::take(&dir.join("moves/tidy.baton"), patience)?;
+    let baton = baton(dir, patience)?;
     // Only the holder of the baton makes these, so any that are here now were left by a power cut.
     files::remove(&dir.join("packed-refs.lock"))?;
     files::remove(&dir.join("packed-refs.new"))?;

@@ -10,6 +10,7 @@ use metacore_core::Action::{self, Browse, Drive, Operate, Read, TakeTurn, Work};
 use metacore_core::reroute::{Draft, Misfit};
 use metacore_core::view::TaskView;
 use metacore_engine::api::*;
+use metacore_engine::receipt::{Envelope, PublicKey};
 use metacore_engine::{Address, Engine, Input};
 use schemars::JsonSchema;
 use serde_json::Value;
@@ -204,6 +205,12 @@ fn hub() -> Vec<Route> {
     };
     let doctor =
         async |Call(engine, caller): Call, Json(request)| Reply::Ok(Json(engine.doctor(caller, request).await?));
+    let receipt =
+        async |Call(engine, caller): Call, Id(id): Id<String>| Reply::Ok(Json(engine.receipt(caller, &id?).await?));
+    let key = async |Call(engine, caller): Call| Reply::Ok(Json(engine.public_key(caller)?));
+    let snapshots = async |Call(engine, caller): Call, Json(dispatches)| {
+        Reply::Ok(Json(engine.snapshot_workspaces(caller, dispatches).await?))
+    };
     let prune = async |Call(engine, caller): Call| Reply::Ok(Json(engine.prune(caller).await?));
     vec![
         route("GET /v1/status", Browse, "The daemon's state", status).gives::<Status>(),
@@ -222,6 +229,12 @@ fn hub() -> Vec<Route> {
         route("GET /v1/audit/export", Browse, "The log: `seq`, `entry` and `hash`", streams::export)
             .gives_as::<Value>(JSON_LINES),
         route("GET /v1/audit/verify", Browse, "Verify the log", verify).query::<AuditQuery>().gives::<AuditReport>(),
+        route("GET /v1/audit/key", Browse, "The key that verifies receipts", key).gives::<PublicKey>(),
+        route("GET /v1/receipts/{id}", Browse, "The signed receipt of a merged commit or task", receipt)
+            .gives::<Envelope>(),
+        route("POST /v1/snapshots", Operate, "Snapshot dispatches' workspaces, for a backup", snapshots)
+            .takes::<Vec<DispatchId>>()
+            .gives::<Vec<SavedWork>>(),
         route("POST /v1/tokens", Operate, "Create a token", token).takes::<NewToken>().gives::<TokenView>(),
         route("POST /v1/tokens/revoke", Operate, "Revoke a token", revoke).takes::<Revocation>().gives::<()>(),
         route("POST /v1/doctor", Operate, "Check that a task could run", doctor)

@@ -76,6 +76,11 @@ impl Sqlite {
         Ok(Self { path: path.to_owned(), readers: Mutex::default(), writer: writer.into() })
     }
 
+    /// Writes the store at `path`, as of one moment, to a new file. Its hub may be running.
+    pub fn copy(path: &Path, to: &Path) -> Result<()> {
+        Ok(connect(path)?.execute("VACUUM INTO CAST(? AS TEXT)", [to.as_os_str().as_encoded_bytes()]).map(drop)?)
+    }
+
     fn read<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         let idle = self.readers.lock().pop();
         let reader = idle.map_or_else(|| connect(&self.path), Ok)?;

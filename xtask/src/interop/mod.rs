@@ -14,12 +14,16 @@ use suite::{Setting, Suite};
 
 type Group = fn(&Tools) -> Result<()>;
 
+const GROUPS: [(&str, Group); 11] = [
 const GROUPS: &[(&str, Group)] = &[
     ("git", git),
     ("arbiters", arbiters),
     ("agents", agents),
     ("projects", projects),
     ("cheats", cheats),
+    ("crashes", crashes),
+    ("limits", limits),
+    ("receipts", receipts),
     ("postgres", postgres),
     ("remote", remote),
     ("console", console),
@@ -106,6 +110,21 @@ fn install(tools: &Tools) -> Result<()> {
 fn console(tools: &Tools) -> Result<()> {
     tools.browser()?;
     Suite::build(tools, "metacore", "interop")?.run(Setting::Plain, &[], &["--ignored", "console::"])
+}
+
+fn crashes(tools: &Tools) -> Result<()> {
+    let suite = Suite::build(tools, "metacore", "cli")?;
+    suite.run(Setting::SmallDisk, &[], &["--ignored", "crashes::a_full_disk"])?;
+    suite.run(Setting::Plain, &[], &["--ignored", "crashes::", "--skip", "a_full_disk"])
+}
+
+fn limits(tools: &Tools) -> Result<()> {
+    Suite::build(tools, "metacore", "cli")?.run(Setting::Plain, &[], &["--ignored", "capped::"])
+}
+
+fn receipts(tools: &Tools) -> Result<()> {
+    tools.virtualenv("receipts", "crates/metacore/tests/interop/requirements-receipts.txt")?;
+    Suite::build(tools, "metacore", "interop")?.run(Setting::Offline, &[], &["--ignored", "receipts::"])
 }
 
 fn cheats(tools: &Tools) -> Result<()> {

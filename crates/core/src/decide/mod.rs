@@ -57,6 +57,9 @@ pub fn decide(hub: &Hub, command: Command, context: &Context) -> Result<Vec<Entr
                 Operation::PauseQueue => vec![HubEvent::QueuePaused],
                 Operation::ResumeQueue => vec![HubEvent::QueueResumed],
                 Operation::Charge(usage) => vec![HubEvent::Charged { usage }],
+                Operation::NoteRestore { taken, lost, last_task } => {
+                    vec![HubEvent::Restored { taken, lost, last_task }]
+                }
                 Operation::CreateToken { digest, role } => vec![HubEvent::TokenCreated { digest, role }],
                 // Its holder may have signed in with it.
                 Operation::RevokeToken { digest } if hub.board.tokens.get(&digest) == Some(&Role::Operator) => {

@@ -28,7 +28,7 @@ pub(super) fn submit(hub: &Hub, caller: Caller, submission: Submission, context:
     Scope::new(&request.files)?;
     Scope::new(&request.changes_tests)?;
 
-    let id = TaskId(hub.last_task + 1);
+    let id = TaskId(hub.last_task.max(hub.board.last_lost_task) + 1);
     let map = request.map.unwrap_or_else(|| map::DEFAULT.to_owned());
     let node = rulebook.map(&map)?.start.clone();
     for dependency in &request.after {

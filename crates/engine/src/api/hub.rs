@@ -126,6 +126,8 @@ pub struct Diagnosis {
 pub struct AuditQuery {
     /// Replay the log however long it is.
     pub replay: bool,
+    /// Entries that a restore is known to have lost are no problem.
+    pub allow_lost: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -140,6 +142,9 @@ pub struct AuditReport {
     pub replayed: bool,
     /// What is wrong, the first bad entry first. Empty when the log verifies.
     pub problems: Vec<String>,
+    /// The entries that a restore lost, where those are allowed.
+    #[serde(default)]
+    pub lost: Vec<String>,
     /// The targets that could not be read.
     pub unchecked: Vec<String>,
 }

@@ -1,5 +1,6 @@
 //! The requests and replies that interfaces share, beside the contracts' messages and the core's task view.
 
+mod backup;
 mod hub;
 mod learning;
 mod review;
@@ -7,6 +8,7 @@ mod tasks;
 mod turns;
 
 pub use crate::metrics::{Metric, MetricKind};
+pub use backup::*;
 pub use hub::*;
 pub use learning::*;
 pub use review::*;

@@ -37,7 +37,8 @@ impl Node {
         if !file.exists() {
             crate::home::create_once(&file, crate::tokens::random_hex()?.as_bytes())?;
         }
-        let digest = Digest::of(format!("{} {host} {}", std::fs::read_to_string(file)?, home.root().display()));
+        let place = if crate::host::is_real() { format!("{host} {}", home.root().display()) } else { String::new() };
+        let digest = Digest::of(format!("{} {place}", std::fs::read_to_string(file)?));
         let id = digest.as_str()[..12].parse().expect("a digest is hex");
         Ok(Self { id, host, door: Default::default(), shipping: Default::default() })
     }

@@ -9,7 +9,7 @@ use metacore_contracts::evidence::GateResult;
 use metacore_contracts::messages::PatchReady;
 use metacore_contracts::rules::{RULES_FILE, Rules};
 use metacore_contracts::settings::{MergeMode, RepoSettings};
-use metacore_contracts::{CommitId, DispatchId, RepoPath};
+use metacore_contracts::{CommitId, DispatchId, RepoPath, TreeId};
 use metacore_core::command::Carried;
 use metacore_core::task::Snapshot;
 use metacore_core::{Mergeable, Rulebook, Task};
@@ -251,6 +251,10 @@ impl Repo for GitRepo {
 
     async fn files(&self, commit: CommitId) -> Result<Vec<RepoPath>> {
         self.git(move |store| Ok(store.list(commit, &"".into())?.into_iter().map(|entry| entry.path).collect())).await
+    }
+
+    async fn tree(&self, commit: CommitId) -> Result<TreeId> {
+        self.git(move |store| store.tree_of(commit)).await
     }
 
     async fn measure_base(&self, request: &Request) -> Vec<GateResult> {

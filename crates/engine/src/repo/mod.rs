@@ -12,7 +12,7 @@ use metacore_contracts::evidence::GateResult;
 use metacore_contracts::messages::PatchReady;
 use metacore_contracts::rules::Rules;
 use metacore_contracts::settings::MergeMode;
-use metacore_contracts::{CommitId, DispatchId, RepoPath};
+use metacore_contracts::{CommitId, DispatchId, RepoPath, TreeId};
 use metacore_core::command::Carried;
 use metacore_core::task::Snapshot;
 use metacore_core::{Mergeable, Rulebook, Task};
@@ -78,6 +78,10 @@ pub trait Repo: Send + Sync {
     async fn diff(&self, work: Snapshot, max_bytes: usize) -> Result<(Vec<u8>, bool)>;
     async fn files(&self, _commit: CommitId) -> Result<Vec<RepoPath>> {
         Ok(Vec::new())
+    }
+
+    async fn tree(&self, _commit: CommitId) -> Result<TreeId> {
+        Err(crate::Error::invalid("this repo has no trees"))
     }
 
     /// The errors, if any, that keep the request's gates from running on its base.

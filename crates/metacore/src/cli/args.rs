@@ -227,6 +227,24 @@ pub enum Command {
     /// Verify and export the hash-chained log
     #[command(subcommand)]
     Audit(Audit),
+    /// Print a merged commit's signed receipt: an in-toto statement in a DSSE envelope
+    #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+    Receipt {
+        /// A commit, by any name that git knows for it, or its task's id
+        #[arg(required = true)]
+        commit: Option<String>,
+        #[command(subcommand)]
+        command: Option<Receipt>,
+    },
+    /// Write the whole hub, with its secret and its unmerged work, to a new file; it may be running
+    Backup { file: PathBuf },
+    /// Make the hub what it was at a backup; it must be stopped
+    Restore {
+        file: PathBuf,
+        /// Set aside the hub that is there now
+        #[arg(long)]
+        replace: bool,
+    },
     /// Remove checkouts that nothing uses; unmerged work always stays
     Prune,
     /// Run the daemon in the foreground; other commands start it when they need it
@@ -477,9 +495,29 @@ pub enum Audit {
         /// Replay even a log of over 100,000 entries against the stored state
         #[arg(long, conflicts_with = "file")]
         replay: bool,
+        /// Pass although entries are missing, if `metacore restore` recorded their loss
+        #[arg(long, conflicts_with = "file")]
+        allow_lost: bool,
     },
     /// Print the log as JSON Lines, or with --json as one array
     Export,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Receipt {
+    /// Print the hub's public key, as PEM
+    Key,
+    /// Check a receipt's signature and print what it says; this needs no hub
+    Verify {
+        /// The receipt, or `-` for stdin
+        file: PathBuf,
+        /// The public key that `metacore receipt key` printed
+        #[arg(long, value_name = "FILE")]
+        key: PathBuf,
+        /// Fail unless the receipt is for this commit
+        #[arg(long)]
+        commit: Option<String>,
+    },
 }
 
 fn states() -> impl TypedValueParser<Value = State> {

@@ -95,7 +95,7 @@ pub struct Audit<'a>(&'a Engine);
 impl Audit<'_> {
     /// Fails with the first bad entry.
     pub async fn verify(&self) -> Result<AuditReport> {
-        let report = self.0.verify(Caller::Operator, AuditQuery { replay: true }).await?;
+        let report = self.0.verify(Caller::Operator, AuditQuery { replay: true, allow_lost: false }).await?;
         report.problems.first().map(Error::invalid).map_or(Ok(report), Err)
     }
 }

@@ -100,6 +100,7 @@ fn an_event_that_cannot_be_read_reaches_the_dlq_with_its_cause() {
         ("{\"type\": \"cancel\", ".to_owned(), "not valid JSON"),
         (String::new(), "not valid JSON"),
         ("[".repeat(100_000), "not valid JSON"),
+        (format!("[{}0]", "0,".repeat(200_000)), "more than 200000 values"),
         (r#"{"type": "cancel", "task_id": "t2", "task_id": "t1"}"#.to_owned(), "`task_id` is given twice"),
         (json!({"type": "cancel", "task_id": task, "reason": "x".repeat(17 << 20)}).to_string(), "larger than 16 MiB"),
         (json!({"type": "cancle", "task_id": task}).to_string(), "did you mean `cancel`?"),

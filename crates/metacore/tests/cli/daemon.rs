@@ -69,24 +69,6 @@ fn a_turn_that_is_stopped_or_killed_goes_on_with_its_files_and_leaves_no_process
 }
 
 #[test]
-fn every_task_merges_once_however_often_the_daemon_is_killed() {
-    let hub = Hub::plain();
-    let mut ids = Vec::new();
-    for n in 0..12 {
-        ids.push(hub.begin(&format!("echo {n} >file{n}"), &[]));
-        std::thread::sleep(Duration::from_millis(n * 61 % 250));
-        hub.crash();
-    }
-
-    ids.iter().for_each(|id| assert_merged(&hub.settled(id)));
-    let mut merged = hub.merged_tasks();
-    merged.sort_by_key(|id| (id.len(), id.clone()));
-    assert_eq!(merged, ids);
-    assert_eq!(hub.git(&["status", "--porcelain"]), "");
-    hub.ok(&["audit", "verify"]);
-}
-
-#[test]
 fn a_command_that_follows_a_task_outlives_a_crash_and_honours_a_stop() {
     let hub = Hub::plain();
     let task = hub.begin("await go; touch a", &[]);

@@ -8,7 +8,7 @@ use crate::support::{Hub, assert_merged, held};
 use crate::web::Server;
 
 /// Gives the hub an OpenAI-style arbiter, which gives `answers` in turn and then keeps to the last.
-fn model(hub: &Hub, answers: Vec<Value>, sections: &str) -> Server {
+pub fn model(hub: &Hub, answers: Vec<Value>, sections: &str) -> Server {
     let server = Server::start(move |earlier| {
         let message = json!({"content": answers[earlier.min(answers.len() - 1)].to_string()});
         let usage = json!({"prompt_tokens": 90, "completion_tokens": 10});
@@ -24,7 +24,7 @@ fn model(hub: &Hub, answers: Vec<Value>, sections: &str) -> Server {
     server
 }
 
-fn approval() -> Value {
+pub fn approval() -> Value {
     json!({"verdict": "APPROVE", "confidence": 0.97, "reasons": []})
 }
 

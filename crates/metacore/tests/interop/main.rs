@@ -9,6 +9,7 @@ mod installs;
 mod model;
 mod nodes;
 mod projects;
+mod receipts;
 mod remote;
 #[path = "../support/mod.rs"]
 mod support;

@@ -13,10 +13,10 @@ use crate::cli::{Exit, here, render};
 
 const MAX_PROBLEMS_SHOWN: usize = 10;
 
-pub async fn verify(file: Option<&Path>, replay: bool, out: Output) -> Result<Exit> {
+pub async fn verify(file: Option<&Path>, query: AuditQuery, out: Output) -> Result<Exit> {
     let report = match file {
         Some(file) => verify_export(file)?,
-        None => Client::connect().await?.get(&["audit", "verify"])?.query(&AuditQuery { replay }).send().await?,
+        None => Client::connect().await?.get(&["audit", "verify"])?.query(&query).send().await?,
     };
     out.print(&report, render::hub::audit)?;
     let mut text = Text::default();

@@ -2,6 +2,7 @@
 
 mod a2a;
 mod audit;
+mod backup;
 mod calibration;
 mod hub;
 mod init;
@@ -9,6 +10,7 @@ mod maps;
 pub mod open;
 mod plan;
 mod prompts;
+mod receipt;
 pub mod run;
 mod schema;
 mod store;
@@ -79,9 +81,14 @@ pub async fn run(command: Command, out: Output) -> Result<Exit> {
         Command::Status => hub::status(out).await,
         Command::Stop => hub::stop(out).await,
         Command::Schema { name } => schema::print(name.as_deref(), out),
-        Command::Audit(Audit::Verify { file, replay }) => audit::verify(file.as_deref(), replay, out).await,
+        Command::Audit(Audit::Verify { file, replay, allow_lost }) => {
+            audit::verify(file.as_deref(), metacore_engine::api::AuditQuery { replay, allow_lost }, out).await
+        }
         Command::Audit(Audit::Export) => audit::export(out).await,
         Command::Store(Store::Migrate { url }) => store::migrate(url, out).await,
+        Command::Receipt { commit, command } => receipt::run(commit, command, out).await,
+        Command::Backup { file } => backup::backup(&file, out).await,
+        Command::Restore { file, replace } => backup::restore(&file, replace, out).await,
         Command::Serve { detached, log_format } => daemon::serve(detached, log_format).await.map(|()| Exit::Success),
         Command::Man { folder } => {
             std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))?;

@@ -1,7 +1,6 @@
 //! Moving a hub to PostgreSQL.
 
 use metacore_contracts::settings::Settings;
-use metacore_core::Fault;
 use metacore_engine::{Error, Result};
 use serde_json::json;
 
@@ -9,10 +8,7 @@ use crate::cli::output::{Output, Text};
 use crate::cli::{Exit, daemon};
 
 pub async fn migrate(url: Option<String>, out: Output) -> Result<Exit> {
-    if std::env::var_os("METACORE_TOKEN").is_some() {
-        return Err(Error::new(Fault::Forbidden, "only the operator can move the store").hint("unset METACORE_TOKEN"));
-    }
-    let home = daemon::home()?.create()?;
+    let home = super::backup::own_home("move the store")?.create()?;
     let (lock, file) = (home.lock()?, home.config().display().to_string());
     let (url, config) = match (home.settings()?.store, url) {
         (Some(set), Some(given)) if set != given => {

@@ -81,6 +81,7 @@ pub fn audit(report: &AuditReport) -> Text {
         text.put(GREEN, "The log verifies");
         text.line(PLAIN, format_args!(": {} entries, head {}.{agree}", report.entries, &report.head[..16]));
     }
+    report.lost.iter().for_each(|lost| _ = text.line(YELLOW, lost));
     report.unchecked.iter().for_each(|target| _ = text.line(YELLOW, format_args!("Not checked against {target}")));
     text
 }
