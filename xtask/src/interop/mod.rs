@@ -14,7 +14,6 @@ use suite::{Setting, Suite};
 
 type Group = fn(&Tools) -> Result<()>;
 
-const GROUPS: [(&str, Group); 11] = [
 const GROUPS: &[(&str, Group)] = &[
     ("git", git),
     ("arbiters", arbiters),

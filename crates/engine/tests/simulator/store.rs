@@ -116,6 +116,14 @@ impl Store for Process {
         self.read(|tables| tables.rows(wanted).rev().take(page.limit).collect())
     }
 
+    fn count(&self, _: &str, _: u64) -> Result<u64> {
+        unreachable!("nobody browses in a simulation")
+    }
+
+    fn history(&self, _: u32, _: usize) -> Result<Vec<Row>> {
+        unreachable!("nobody browses in a simulation")
+    }
+
     fn records(&self, kind: &str) -> Result<Vec<(String, String)>> {
         self.read(|tables| {
             let records = tables.records.iter().filter(|((of, _), _)| of == kind);
@@ -181,6 +189,10 @@ impl Shared for Process {
 
     fn page(&self, _: Output, _: u64) -> Result<Option<(u64, String)>> {
         Ok(None)
+    }
+
+    fn last_page(&self, _: Output) -> Result<u64> {
+        unreachable!("nobody browses in a simulation")
     }
 
     fn admits_strangers(&self) -> bool {
