@@ -3,6 +3,8 @@
 use metacore_core::judge::{Case, Kind, Report, Status};
 use serde::Deserialize;
 
+use super::{MOST_BYTES, too_large};
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Results {
@@ -30,6 +32,12 @@ struct Test {
 
 pub fn parse(text: &str) -> Result<Report, String> {
     let results: Results = serde_json::from_str(text).map_err(|error| format!("it is not Jest's JSON: {error}"))?;
+    // Each test's id repeats its file's name.
+    if results.test_results.iter().map(|file| file.name.len() * file.assertion_results.len()).sum::<usize>()
+        > MOST_BYTES
+    {
+        return Err(too_large());
+    }
     let mut report = Report::default();
     for file in results.test_results {
         if file.status == "failed" && file.assertion_results.iter().all(|test| test.status != "failed") {

@@ -19,6 +19,8 @@ use metacore_sandbox::{Redactor, read_untrusted};
 
 /// For one report, whether it is printed, a file or a folder.
 pub const MOST_BYTES: usize = 64 << 20;
+/// Lines, or in XML tags and attributes. Each may take a hundred bytes of memory, however short it is.
+const MOST_ITEMS: usize = 1_000_000;
 const MOST_ENTRIES: usize = 20_000;
 const ID_BYTES: usize = 1000;
 const MESSAGE_BYTES: usize = 2000;
@@ -43,14 +45,19 @@ pub fn read(format: ReportFormat, sources: &Sources, redactor: &Redactor) -> Res
         ReportFormat::GoJson => go::parse,
         ReportFormat::Tap => tap::parse,
     };
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let (mut items, marks) = (0, if format == ReportFormat::Junit { &b"<="[..] } else { b"\n" });
+    let mut text = |bytes: &[u8]| {
+        items += marks.iter().map(|mark| bytes.find_iter(&[*mark]).take(MOST_ITEMS + 1).count()).sum::<usize>();
+        let too_many = || format!("it has more than {MOST_ITEMS} lines, or tags and attributes");
+        (items <= MOST_ITEMS).then(|| String::from_utf8_lossy(bytes).into_owned()).ok_or_else(too_many)
+    };
     let mut report = Report::default();
     match fs::symlink_metadata(sources.path) {
         Err(_) if format == ReportFormat::Junit => return Err("nothing was written to $METACORE_REPORT".into()),
-        Err(_) => report = parse(&text(sources.stdout.ok_or_else(too_large)?))?,
+        Err(_) => report = parse(&text(sources.stdout.ok_or_else(too_large)?)?)?,
         Ok(_) => {
             for (name, bytes) in files(sources.path, format)? {
-                let part = if name == JEST_FILE { jest::parse(&text(&bytes)) } else { parse(&text(&bytes)) }?;
+                let part = if name == JEST_FILE { jest::parse(&text(&bytes)?) } else { parse(&text(&bytes)?) }?;
                 report.cases.extend(part.cases);
                 report.flaw = report.flaw.or(part.flaw);
             }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use metacore_core::judge::{Case, Kind, Report, Status};
 use regex::Regex;
 
-use super::{note, plain};
+use super::{MOST_BYTES, note, plain, too_large};
 
 const SUBTEST_INDENT: usize = 4;
 const MOST_DEPTH: usize = 32;
@@ -30,13 +30,17 @@ struct Parser {
     block: Option<usize>,
     /// The depth of the last result, which the diagnostics that follow are about.
     last: usize,
+    /// What the groups' names add to the ids of their tests.
+    repeated_bytes: usize,
     flaw: Option<String>,
 }
 
 pub fn parse(text: &str) -> Result<Report, String> {
     let mut parser = Parser::default();
     plain(text).lines().for_each(|line| parser.read(line));
-    if parser.levels.is_empty() && parser.flaw.is_none() {
+    if parser.repeated_bytes > MOST_BYTES {
+        return Err(too_large());
+    } else if parser.levels.is_empty() && parser.flaw.is_none() {
         return Err("it printed no TAP".into());
     } else if parser.levels.len() > 1 {
         parser.flaw.get_or_insert_with(|| "a group of tests did not end".into());
@@ -109,6 +113,10 @@ impl Parser {
     fn point(&mut self, depth: usize, name: &str, status: Status) {
         let mut children = self.close(depth + 1);
         let mut case = Case::new(name, name, status);
+        self.repeated_bytes = self.repeated_bytes.saturating_add(name.len().saturating_mul(children.len()));
+        if self.repeated_bytes > MOST_BYTES {
+            return;
+        }
         for child in &mut children {
             child.id = format!("{name} > {}", child.id);
             if status == Status::Skipped {

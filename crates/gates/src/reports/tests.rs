@@ -107,3 +107,16 @@ fn tap_must_keep_to_its_plan() {
     }
     assert_eq!(shown(tap::parse("1..1\nok 1 - a\n1..1\nok 1 - b\n")), ["Passed a", "Passed b"]);
 }
+
+#[test]
+fn a_long_name_that_many_ids_would_repeat_is_refused() {
+    let name = "n".repeat(1 << 20);
+    let tests = [r#"{"ancestorTitles": [], "title": "t", "status": "passed"}"#; 65].join(",");
+    let jest =
+        format!(r#"{{"testResults": [{{"name": "{name}", "status": "passed", "assertionResults": [{tests}]}}]}}"#);
+    let tap = format!("{}ok - {name}\n", "    ok\n".repeat(65));
+    assert_eq!(
+        [jest::parse(&jest).err(), tap::parse(&tap).err()],
+        [Some(super::too_large()), Some(super::too_large())]
+    );
+}

@@ -35,13 +35,6 @@ impl Capped {
         task.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         self.operator.call("POST /v1/tasks", task)
     }
-
-    /// Has a script of the repository's report `bytes` of passing tests.
-    fn with_a_report_of(bytes: usize) -> Self {
-        let tests = bytes / 1000;
-        let run = format!("yes \"ok - $(printf %0994d 0)\" | head -n {tests}; echo 1..{tests}");
-        Self::new(Hub::new(&[(RULES, &format!("[gates.tests]\nrun = '{run}'\nreport = 'tap'\n"))], "touch a"))
-    }
 }
 
 impl Deref for Capped {
@@ -149,9 +142,19 @@ fn a_handoff_is_bounded() {
 #[test]
 #[ignore = "slow"]
 fn a_test_report_is_bounded() {
-    let task = Capped::with_a_report_of(64_000_000).run("Go", &["a"], &[]);
-    assert_merged(&task);
-    held_for(&Capped::with_a_report_of(2000 * MIB).run("Go", &["a"], &[]), "larger than 64 MB");
+    let hub = Capped::new(Hub::plain());
+    let reporting = |format: &str, script: &str| {
+        hub.commit(&[(RULES, &format!("[gates.tests]\nrun = 'sh report'\nreport = '{format}'\n")), ("report", script)]);
+        hub.implement("echo >>a", &[])
+    };
+    let padded = |bytes| format!("echo ok; echo 1..1; yes \"# $(printf %0997d 0)\" | head -c {bytes}");
+    let xml = |tags| format!("{{ echo '<testsuite>'; yes '<a>' | head -n {tags}; }} >$METACORE_REPORT");
+
+    assert_merged(&reporting("tap", &padded(64_000_000)));
+    held_for(&reporting("tap", &padded(1_000_000_000)), "larger than 64 MB");
+    held_for(&reporting("tap", "yes ok | head -n 20000000"), "more than 1000000 lines");
+    held_for(&reporting("junit", &xml(999_000)), "not JUnit XML");
+    held_for(&reporting("junit", &xml(15_000_000)), "tags and attributes");
 }
 
 #[test]
