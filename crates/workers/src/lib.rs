@@ -11,6 +11,8 @@ mod handoff;
 mod local;
 mod login;
 mod output;
+#[cfg(any(test, feature = "fuzzing"))]
+mod recorded;
 pub mod remote;
 mod spending;
 mod stage;
@@ -20,5 +22,7 @@ mod worker;
 
 pub use check::check;
 pub use local::{BUILT_IN, built_in, from_settings, from_settings_in, installed};
+#[cfg(any(test, feature = "fuzzing"))]
+pub use recorded::interpret;
 pub use transcript::{Line, LineKind, Transcript, read_transcript, transcript_end};
 pub use worker::{Conversation, Failure, HubLink, Nudged, Progress, Running, Turn, TurnEnd, Vitals, Worker, finished};
