@@ -49,10 +49,14 @@ impl Errand {
         Ok(Briefed { confinement, prompt, model: agent.model.clone() })
     }
 
-    /// Returns the workspace of a dispatch that ended before the log knew that it had one.
+    /// Returns the workspace of a dispatch that ended before the log knew that it had one. It may hold the files of
+    /// an earlier start all the same, if another node has just taken the task.
     pub async fn return_unused_workspace(&self, dispatch: &Dispatch) -> Result<()> {
         let task = self.engine.task(self.task.id)?;
-        if task.claims_workspace(dispatch.id) { Ok(()) } else { self.repo().await?.take_back(dispatch.id).await }
+        if task.claims_workspace(dispatch.id) {
+            return Ok(());
+        }
+        self.engine.put_away(&*self.repo().await?, &self.task, dispatch.id).await
     }
 
     pub(super) async fn turn(&self, slot: &mut Slot, stop: &CancellationToken) -> Result<()> {
