@@ -1,7 +1,5 @@
 //! Shows that the simulator has teeth: plants one bug at a time in a scratch copy, and expects each to be caught.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, bail, ensure};
 use xshell::{Shell, cmd};
 
@@ -58,9 +56,8 @@ pub fn run(names: &[String]) -> Result<()> {
     if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
         bail!("there is no bug `{unknown}`; choose from {}", known.join(", "));
     }
-    let (shell, root) = (Shell::new()?, Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
-    shell.change_dir(&root);
-    let copy = root.join("target/planted");
+    let shell = crate::shell()?;
+    let copy = shell.current_dir().join("target/planted");
     for file in cmd!(shell, "git ls-files --cached --others --exclude-standard").read()?.lines() {
         // Only what differs is written, so that a second run builds little.
         if let Some(bytes) = shell
@@ -89,10 +86,7 @@ pub fn run(names: &[String]) -> Result<()> {
 
 /// All that the simulator's usual seeds print.
 fn simulate(shell: &Shell) -> Result<String> {
-    let mut test = cmd!(shell, "cargo test --quiet --test simulator every_promise").ignore_status();
-    for variable in crate::own_variables().chain(["CARGO_TARGET_DIR".into(), "METACORE_SEEDS".into()]) {
-        test = test.env_remove(variable);
-    }
-    let output = test.output()?;
+    let test = crate::cargo(shell).args(["test", "--quiet", "--test", "simulator", "every_promise"]);
+    let output = test.env_remove("CARGO_TARGET_DIR").env_remove("METACORE_SEEDS").ignore_status().output()?;
     Ok(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
 }

@@ -35,7 +35,7 @@ pub fn interpret(worker: &str, output: &[u8], folder: &Path) -> Vec<Progress> {
         hub: HubLink { url: String::new(), token: String::new(), program: "metacore".into() },
         transcript: Transcript::open(folder.join("transcript"), 0, Redactor::default()).expect("the folder is open"),
     };
-    let (adapter, (link, mut signals)) = (adapter(settings.kind), Link::new());
+    let (adapter, (link, mut signals)) = (adapter(settings.kind).expect("it runs here"), Link::new());
     let setup = Arc::new(Setup { settings, variables: Default::default(), user_home: None });
     let mut stage = Stage::new(setup, adapter.program(), confinement, folder).expect("the folder is open");
     let mut dialect = adapter.prepare(&mut stage, &turn, None, link).expect("the folder is open");

@@ -80,7 +80,10 @@ pub fn run(plan: Plan, homes: &Homes) -> Outcome {
 
     let (finish, finished) = tokio::sync::oneshot::channel();
     let story = story(cluster.clone(), plan);
-    cluster.scheduler.spawn(async move { _ = finish.send(story.await) });
+    cluster.scheduler.spawn(async move {
+        story.await;
+        _ = finish.send(());
+    });
     (0..nodes).for_each(|node| cluster.scheduler.spawn(cluster.clone().keep_running(node, homes.of(node))));
     let steps = tokio::task::coop::unconstrained(step_until(&cluster, dice, finished));
     let panic = catch_unwind(AssertUnwindSafe(|| runtime.block_on(steps))).err();
