@@ -57,6 +57,10 @@ impl Timestamp {
         Self(self.0.saturating_add(length.as_millis().try_into().unwrap_or(u64::MAX)))
     }
 
+    pub fn minus(self, length: Duration) -> Self {
+        Self(self.0.saturating_sub(length.as_millis().try_into().unwrap_or(u64::MAX)))
+    }
+
     /// Whole UTC days since 1970.
     pub fn day(self) -> u64 {
         self.0 / DAY_MS

@@ -6,6 +6,7 @@
 pub mod document;
 mod duration;
 pub mod evidence;
+pub mod forge;
 mod ids;
 pub mod messages;
 mod path;

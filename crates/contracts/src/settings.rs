@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 
 pub use self::remote::{A2aSettings, AllowedHost, RemoteSettings};
 use crate::document::{Document, Problem};
+use crate::forge::ForgeSettings;
 use crate::rules::Rules;
 
 /// The built-in worker whose turns something outside the hub takes.
@@ -108,6 +109,8 @@ pub struct RepoSettings {
     /// Ignored files that checkouts need. They are never committed.
     #[serde(default)]
     pub copy: Vec<String>,
+    #[serde(flatten)]
+    pub forge: ForgeSettings,
     /// Any key of the repository's own file. It wins over that file.
     #[serde(flatten)]
     #[schemars(with = "Rules")]
@@ -119,6 +122,15 @@ pub struct RepoSettings {
 pub enum MergeMode {
     Local,
     Push,
+    /// The forge merges, and the hub follows.
+    PullRequest,
+}
+
+impl RepoSettings {
+    /// Whether the operator has asked for anything that takes a forge.
+    pub fn uses_a_forge(&self) -> bool {
+        self.merge == Some(MergeMode::PullRequest) || self.forge != ForgeSettings::default()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -230,6 +242,12 @@ impl Settings {
         for name in settings.repos.keys() {
             let at = ["repos", name];
             document.decode_part::<Rules>(&at, &settings.repos[name].rules)?.check(&document, &at)?;
+            let repo = &settings.repos[name];
+            let is_path = repo.source.starts_with(['/', '~']) && repo.forge.forge_url.is_none();
+            if is_path && repo.merge == Some(MergeMode::PullRequest) {
+                let message = format!("a pull request cannot merge into the folder `{}`", repo.source);
+                return refuse(&["repos", name, "source"], message, "set `source` to the URL of its remote");
+            }
         }
         for (name, worker) in &settings.workers {
             if name == EXTERNAL {

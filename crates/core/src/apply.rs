@@ -50,6 +50,7 @@ impl Task {
             label: None,
             scored: false,
             runs_on: None,
+            forge: None,
         };
         if spec.after.is_empty() {
             task.release();
@@ -166,6 +167,7 @@ impl Task {
             Event::Conflicted => self.counts.conflicts += 1,
             Event::FellBehind => self.behind = true,
             Event::Approved { approver, waivers, .. } => {
+                self.overrule_objections();
                 self.approver = Some(*approver);
                 self.waivers.extend(waivers.iter().cloned());
                 self.enter(Phase::Queued(Queued { approval: entry.clone(), since: at, intent: None }));
@@ -196,6 +198,7 @@ impl Task {
             Event::Failed { reason } => self.end(Phase::Failed(reason.clone())),
             Event::Offered { offer } => self.offer = Some(offer.clone()),
             Event::OfferWithdrawn => self.offer = None,
+            Event::Forge { change } => self.apply_forge(change, at),
             Event::Labelled { label } => self.label = Some(label.clone()),
             Event::Scored { .. } => self.scored = true,
         }

@@ -6,6 +6,7 @@ use metacore_contracts::evidence::GateResult;
 use metacore_contracts::messages::{Handoff, NewTask, Role, TestClaim, Verdict};
 use metacore_contracts::{CommitId, DispatchId, NodeId, TaskId, Timestamp, Usage};
 
+use crate::forge::{Followed, News};
 use crate::reroute::{Draft, Misfit};
 use crate::task::{Judgement, Lane, Offer, Reverted, Snapshot};
 use crate::{Action, Caller, Digest, Hold, Rulebook, Task};
@@ -61,6 +62,8 @@ pub enum Command {
         moved: bool,
     },
     Operate(Caller, Operation),
+    /// What the hub found or did on the task's forge.
+    Forge(TaskId, Box<News>),
     /// Make a task the deciding node's.
     Claim(TaskId),
     Membership(Membership),
@@ -103,6 +106,8 @@ pub struct Submission {
     pub rulebook: Arc<Rulebook>,
     pub toolchain: Option<Digest>,
     pub reverts: Option<Reverted>,
+    /// The issue that is its ticket.
+    pub issue: Option<Followed>,
 }
 
 #[derive(Clone, Debug)]
@@ -315,7 +320,10 @@ impl Command {
     pub fn tasks(&self) -> Vec<TaskId> {
         match self {
             Self::Submit(_, submission) => submission.request.after.clone(),
-            Self::Send(_, task, _) | Self::Claim(task) | Self::Report(Attempt { task, .. }, _) => vec![*task],
+            Self::Send(_, task, _)
+            | Self::Claim(task)
+            | Self::Forge(task, _)
+            | Self::Report(Attempt { task, .. }, _) => vec![*task],
             Self::BeginMerge(candidate) => candidate.commits.iter().map(|(attempt, _)| attempt.task).collect(),
             Self::EndMerge { tasks, .. } => tasks.clone(),
             Self::Operate(..) | Self::Membership(_) => Vec::new(),

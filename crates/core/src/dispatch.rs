@@ -117,6 +117,10 @@ pub enum Cause {
         red: Vec<GateResult>,
     },
     Conflict,
+    /// The pull request's red checks, and what its reviewers ask for.
+    Objections(String),
+    /// Someone else pushed to the pull request.
+    Pushed,
     BadHandoff(String),
     Instructed {
         by: Role,
@@ -181,6 +185,8 @@ impl Cause {
             Self::RedGates(red) | Self::Verdict { red, .. } => format!("{} failed", names(red)),
             Self::RedOnTip(red) => format!("{} failed on the target's new tip", names(red)),
             Self::Conflict => "it conflicts with the target's new tip".into(),
+            Self::Objections(_) => "its pull request has a red check or a request for changes".into(),
+            Self::Pushed => "someone pushed to its pull request".into(),
             Self::BadHandoff(_) => "the handoff was not valid".into(),
             Self::Instructed { by, .. } => format!("the {by} asked for a rework"),
         })

@@ -8,6 +8,7 @@ use metacore_contracts::{CommitId, DispatchId, NodeId, TaskId, Timestamp, Usage}
 use serde::{Deserialize, Serialize};
 
 use crate::dispatch::{Dispatch, Ending};
+use crate::forge::ForgeEvent;
 use crate::learning::{Label, PromptUse, RolloutStep};
 use crate::reroute::Reroute;
 use crate::task::{Intent, Judgement, Lane, Offer, Snapshot, Spec, Waiver, is_default};
@@ -183,6 +184,12 @@ pub enum Event {
         offer: Offer,
     },
     OfferWithdrawn,
+
+    /// Something happened to its issue or its pull request.
+    Forge {
+        #[serde(flatten)]
+        change: ForgeEvent,
+    },
 
     Labelled {
         label: Label,

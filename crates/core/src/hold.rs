@@ -23,6 +23,7 @@ pub enum HoldKind {
     NoChange,
     Dependency,
     Checkout,
+    Forge,
 }
 
 /// A way out of a hold, beside `rework` and `cancel`, which work on all.
@@ -39,7 +40,7 @@ impl HoldKind {
             Self::Confidence | Self::Hitl | Self::Arbiter | Self::ReworkLimit => &[Exit::Approve],
             // Mending the target's rules, then measuring again, must not cost another turn.
             Self::Gate | Self::BaseRed => &[Exit::Approve, Exit::Retry],
-            Self::GateError | Self::WorkerError | Self::Stalled | Self::Budget => &[Exit::Retry],
+            Self::GateError | Self::WorkerError | Self::Stalled | Self::Budget | Self::Forge => &[Exit::Retry],
             Self::NeedsOrchestrator => &[Exit::Reroute],
             Self::NoChange | Self::Dependency | Self::Checkout => &[],
         }

@@ -42,6 +42,9 @@ pub struct Board {
     pub nodes: Nodes,
     #[serde(skip_serializing_if = "is_default")]
     pub sign_ins: SignIns,
+    /// The tasks that have business on a forge, each with the URL of its issue.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub on_forges: BTreeMap<TaskId, Option<String>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -93,6 +96,7 @@ impl Hub {
                     let label = task.label.clone();
                     Arc::make_mut(task).apply(event, entry.at, place);
                     Learning::apply(&mut self.learning, task, label.as_ref(), event);
+                    Board::track(&mut self.board, task);
                 }
                 if let Event::Spent { usage, .. } = event {
                     Arc::make_mut(&mut self.board).spend.add(*usage, entry.at);

@@ -15,6 +15,7 @@ mod decide;
 mod digest;
 pub mod dispatch;
 mod event;
+pub mod forge;
 mod front_matter;
 mod hold;
 mod hub;

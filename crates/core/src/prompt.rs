@@ -108,6 +108,8 @@ fn cause(cause: &Cause) -> Option<String> {
             format!("The review sent the work back:\n\n{}{}", quoted(instructions), evidence(red))
         }
         Cause::Conflict => "The work conflicts with what has merged since. The workspace now has both.".to_owned(),
+        Cause::Objections(said) => format!("Its pull request cannot merge as it is:\n\n{}", quoted(said)),
+        Cause::Pushed => "Someone pushed to its pull request. The workspace has their work too.".to_owned(),
         Cause::BadHandoff(problem) => {
             format!("The last handoff was not valid: {problem}. Hand off again, with one of the decisions below.")
         }

@@ -62,6 +62,8 @@ pub enum Refusal {
     Blocked(TaskId),
     #[error("task {0} is being merged right now")]
     BeingMerged(TaskId),
+    #[error("task {0} has this issue already")]
+    IssueTaken(TaskId),
     #[error("dispatch {0} is not pending")]
     NotPending(DispatchId),
     #[error("task {task} is run by the worker `{worker}`, not by `external`")]
@@ -76,6 +78,8 @@ pub enum Refusal {
     StaleCommit { named: String, current: CommitId },
     #[error("the task has had several patches, so `commit` must say which is meant")]
     CommitNeeded,
+    #[error("that approval was written before the hold was reported; look at the work, and approve it again")]
+    ApprovedUnseen,
     #[error("these gates did not pass: {}", list(.gates, 20))]
     Unwaived { task: TaskId, gates: Vec<String> },
 
@@ -147,7 +151,7 @@ impl Refusal {
             BrokenMap { .. } => "mend it, try it with `metacore map check FILE`, and commit it on the target".into(),
             UnknownNode { .. } => "`metacore rework` starts the task at a node that exists".into(),
             ReservedBranch(_) => "give the task a branch of its own, or leave `--branch` out".into(),
-            WrongState { task, .. } | WrongExit { task, .. } | NotInReview(task) | Blocked(task) => {
+            WrongState { task, .. } | WrongExit { task, .. } | NotInReview(task) | Blocked(task) | IssueTaken(task) => {
                 format!("`metacore show {task}` says where it stands and what moves it on")
             }
             BeingMerged(task) => format!("wait for the result; `metacore revert {task}` undoes a merge"),

@@ -48,16 +48,16 @@ impl Ticket {
         };
         Ok(Self { checks: checks(file, &prompt)?, prompt, files, map })
     }
-
-    /// Its comments and its runs of invisible tag characters: what an agent reads, and a person may not have seen.
-    pub fn hidden(&self) -> impl Iterator<Item = &str> {
-        static HIDDEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)<!--.*?(?:-->|\z)|[\u{e0000}-\u{e007f}]+"));
-        HIDDEN.find_iter(&self.prompt).map(|found| found.as_str())
-    }
 }
 
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the patterns in this file are valid")
+/// A prompt's comments and its runs of invisible tag characters: what an agent reads, and a person may not have seen.
+pub fn hidden(prompt: &str) -> impl Iterator<Item = &str> {
+    static HIDDEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)<!--.*?(?:-->|\z)|[\u{e0000}-\u{e007f}]+"));
+    HIDDEN.find_iter(prompt).map(|found| found.as_str())
+}
+
+pub(crate) fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the patterns for tickets are valid")
 }
 
 static LIST_MARKER: LazyLock<Regex> =

@@ -63,6 +63,12 @@ pub struct TaskView {
     /// The failed gates that an approval must waive.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub to_waive: Vec<String>,
+    /// The page of the issue that is its ticket.
+    pub issue: Option<String>,
+    /// The page of its pull request.
+    pub pull_request: Option<String>,
+    /// Why the hub cannot follow it, or report on it, on its forge.
+    pub forge_error: Option<String>,
     pub submitted: Timestamp,
     pub updated: Timestamp,
     /// The request. Lists leave it out.
@@ -135,6 +141,9 @@ impl Task {
             runs_on: self.runs_on,
             moves: self.moves(),
             to_waive: self.red_gates().filter(|red| red.outcome == Outcome::Fail).map(|red| red.name.clone()).collect(),
+            issue: self.issue().map(|issue| issue.link.url.clone()),
+            pull_request: self.pull_request().map(|pull| pull.link.url.clone()),
+            forge_error: self.forge.as_ref().and_then(|forge| forge.trouble.clone()),
             submitted: self.submitted,
             updated: self.updated,
             prompt: None,
@@ -154,7 +163,7 @@ impl Task {
             (Some(Want::Turn), _) if self.is_away() => "its remote worker".into(),
             (Some(Want::Review), _) => "a verdict".into(),
             (_, Phase::Idle) => format!("an external worker (`metacore next {}`)", self.id),
-            (_, Phase::Queued(_)) => "its turn in the merge queue".into(),
+            (_, Phase::Queued(_)) => self.awaited_on_the_forge().unwrap_or("its turn in the merge queue").into(),
             _ => return None,
         })
     }
@@ -171,7 +180,7 @@ impl Task {
             moves.insert(if rework_first { 0 } else { moves.len() }, Move::Rework);
         }
         let others = [
-            (Move::Cancel, !self.state().has_ended() && self.intent().is_none()),
+            (Move::Cancel, !self.state().has_ended() && self.intent().is_none() && !self.was_merged_by_the_forge()),
             (Move::Label, self.label.is_some() || self.green_approval().is_some()),
             (Move::Revert, self.state() == State::Merged),
         ];
@@ -179,7 +188,7 @@ impl Task {
         moves
     }
 
-    fn hold_view(&self, hold: &Hold) -> HoldView {
+    pub(crate) fn hold_view(&self, hold: &Hold) -> HoldView {
         let id = self.id;
         let waivers: String = self.red_gates().map(|red| format!(" --waive {}", red.name)).collect();
         let reason = if waivers.is_empty() { "" } else { " --reason \"WHY\"" };

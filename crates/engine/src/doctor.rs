@@ -49,6 +49,9 @@ impl Engine {
                 self.site.arbiter(&toolchain).map(|_| "configured; it was not called".into()),
             ));
         }
+        for (name, repo) in settings.repos.iter().filter(|(_, repo)| repo.uses_a_forge()) {
+            checks.push((format!("forge of {name}"), self.site.check_forge(&crate::repo::public(&repo.source)).await));
+        }
         if let Some(query) = repo {
             checks.extend(
                 self.check_repo(caller, query, toolchain)

@@ -84,6 +84,17 @@ impl From<metacore_git::Error> for Error {
     }
 }
 
+impl From<metacore_forges::Error> for Error {
+    fn from(error: metacore_forges::Error) -> Self {
+        let fault = match error.kind {
+            metacore_forges::ErrorKind::Unavailable => Fault::Unavailable,
+            metacore_forges::ErrorKind::BadSignature => Fault::Unauthenticated,
+            _ => Fault::Invalid,
+        };
+        Self::new(fault, error.message).hint(error.hint)
+    }
+}
+
 impl From<metacore_gates::Error> for Error {
     fn from(error: metacore_gates::Error) -> Self {
         Self::invalid(error)

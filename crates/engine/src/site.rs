@@ -16,6 +16,7 @@ use metacore_workers::remote::Remote;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{OnceCell, Semaphore};
 
+use crate::forge::Forges;
 use crate::repo::{GitRepo, Repo};
 use crate::toolchains::Toolchains;
 use crate::{Error, Home, Options, Result, SettingsSource};
@@ -35,6 +36,7 @@ pub(crate) struct Site {
     pub url: String,
     pub sandbox: Arc<Sandbox>,
     pub toolchains: Toolchains,
+    pub forges: Forges,
     pub agent_slots: Arc<Semaphore>,
     pub gate_slots: Arc<Semaphore>,
     /// Changes whenever the settings are read again.
@@ -83,6 +85,8 @@ impl Loaded {
     fn new(settings: Settings, stamp: Stamp) -> Self {
         let named = settings.workers.values().flat_map(|worker| worker.env.iter().chain(&worker.remote.api_key_env));
         let named = named.chain(&settings.arbiter.api_key_env).chain(&settings.notify.secret_env);
+        let forges = settings.repos.values().map(|repo| &repo.forge);
+        let named = named.chain(forges.flat_map(|forge| forge.token_env.iter().chain(&forge.webhook_secret_env)));
         let secrets =
             named.filter_map(|name| std::env::var(name).ok()).chain(metacore_sandbox::secrets_in(environment()));
         Self { redactor: Redactor::new(secrets), settings: settings.into(), stamp }
@@ -110,6 +114,7 @@ impl Site {
         });
         Ok(Self {
             toolchains: Toolchains::new(home.clone(), options.store.shared().is_some()),
+            forges: Forges::default(),
             agent_slots: Semaphore::new(settings.limits.agents).into(),
             gate_slots: Semaphore::new(settings.limits.gates).into(),
             sandbox: sandbox.into(),
@@ -144,6 +149,7 @@ impl Site {
                     .hint("run `metacore stop`, then this again; running turns go on by themselves"));
             }
             *self.loaded.write() = Loaded::new(settings, stamp);
+            self.keep_secret(self.forges.secrets());
             self.reloaded.send_replace(());
         }
         Ok(self.settings())
@@ -171,6 +177,12 @@ impl Site {
             (repo_differs, "a repo's merge, copy or password"),
         ];
         differences.into_iter().find(|(differs, _)| *differs).map(|(_, key)| key)
+    }
+
+    /// Has `secrets` redacted too, until the settings are read again.
+    pub fn keep_secret(&self, secrets: Vec<String>) {
+        let mut loaded = self.loaded.write();
+        loaded.redactor = loaded.redactor.with(secrets);
     }
 
     pub fn redactor(&self) -> Redactor {
@@ -218,6 +230,7 @@ impl Site {
     }
 
     pub fn worker(&self, name: &str) -> Result<Arc<dyn Worker>> {
+        self.keep_forge_secrets_from(name)?;
         match self.embedded_workers.get(name) {
             Some(worker) => Ok(worker.clone()),
             None => Ok(metacore_workers::from_settings(&self.worker_settings(name)?, self.sandbox.clone())),

@@ -98,7 +98,9 @@ impl Error {
             Self::TooLarge { .. } | Self::TooDeep => "remove it, or list it in .gitignore",
             Self::NoMergeBase { .. } => "base the work on the target branch",
             Self::BadDiff(_) => "make it with `git diff --binary` against the task's base",
-            Self::PushRefused { .. } => "let the hub push to that branch, or merge into another with `--target`",
+            Self::PushRefused { .. } => {
+                "let the hub push to that branch; for a protected target, set `merge = \"pull-request\"` for the repo"
+            }
             Self::Signing(_) => "make `git commit` sign without a prompt, or turn `commit.gpgSign` off",
             Self::Unreachable(_) => "check that `git ls-remote` works on it without a prompt",
             Self::DiskFull(_) => "free some space, for instance with `metacore prune`",

@@ -66,7 +66,7 @@ const SETTINGS: [(&str, &str); 8] = [
 pub struct Git {
     command: Command,
     name: String,
-    settings: Vec<(&'static str, OsString)>,
+    settings: Vec<(OsString, OsString)>,
     input: Option<io::Result<File>>,
     deadline: Duration,
     max_output: usize,
@@ -104,7 +104,7 @@ impl Git {
         command.env("SSH_ASKPASS", std::env::var_os("SSH_ASKPASS").unwrap_or_else(|| "false".into()));
         // In a group of its own, git outlives a signal that is meant for the daemon.
         command.env_remove("GPG_TTY").envs(VARIABLES).current_dir("/").process_group(0);
-        let settings = SETTINGS.map(|(key, value)| (key, value.into())).into();
+        let settings = SETTINGS.map(|(key, value)| (key.into(), value.into())).into();
         Self { command, name: name.to_owned(), settings, input: None, deadline: DEADLINE, max_output: MAX_OUTPUT }
     }
 
@@ -123,8 +123,8 @@ impl Git {
     }
 
     /// Settings travel in the environment, so that they reach a git that a script starts too.
-    pub fn set(mut self, key: &'static str, value: impl Into<OsString>) -> Self {
-        self.settings.push((key, value.into()));
+    pub fn set(mut self, key: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.settings.push((key.into(), value.into()));
         self
     }
 

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use gix::ObjectId;
 use gix::objs::Kind;
@@ -34,6 +34,8 @@ pub struct Store {
     pub(crate) objects: Database,
     settings: Mutex<Arc<Settings>>,
     pinned: Mutex<HashSet<ObjectId>>,
+    /// The HTTP header that a URL source is shown.
+    pub(crate) login: OnceLock<String>,
     pub(crate) fetches: transport::Fetches,
     pub(crate) checked: preflight::Checked,
     pub(crate) submodule_urls: submodules::Urls,
@@ -70,6 +72,7 @@ impl Store {
             mode,
             settings: Mutex::new(Arc::new(settings)),
             pinned: Mutex::default(),
+            login: OnceLock::new(),
             fetches: Default::default(),
             checked: Default::default(),
             submodule_urls: Default::default(),
@@ -117,7 +120,12 @@ impl Store {
 
     /// Git in the store, with the source as its `origin`.
     pub(crate) fn git(&self, args: &[&str]) -> Git {
-        Git::new(args).git_dir(&self.dir).set("remote.origin.url", self.source.address())
+        let git = Git::new(args).git_dir(&self.dir).set("remote.origin.url", self.source.address());
+        match (&self.source, self.login.get()) {
+            // A credential helper would do too, but git would then have the user's own helpers store the token.
+            (Source::Url(url), Some(login)) => git.set(format!("http.{url}.extraHeader"), login),
+            _ => git,
+        }
     }
 
     /// Git on the store's objects, with the user's keys, filters and merge drivers, and their data.

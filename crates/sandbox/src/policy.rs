@@ -25,7 +25,7 @@ const SECRETS: &str = ".ssh .gnupg .aws .azure .kube .docker .netrc .git-credent
     .cargo/credentials .cargo/credentials.toml .local/share/keyrings .local/share/opencode";
 
 /// Variables of the hub that name such a place elsewhere.
-const SECRET_PLACES: &str = "XDG_CONFIG_HOME GNUPGHOME GH_CONFIG_DIR DOCKER_CONFIG KUBECONFIG NETRC \
+const SECRET_PLACES: &str = "XDG_CONFIG_HOME GNUPGHOME GH_CONFIG_DIR GLAB_CONFIG_DIR DOCKER_CONFIG KUBECONFIG NETRC \
     AWS_SHARED_CREDENTIALS_FILE GOOGLE_APPLICATION_CREDENTIALS CLAUDE_CONFIG_DIR CODEX_HOME";
 
 /// The parts of an install prefix. A folder such as `~/.docker` keeps a login right beside its `bin`.

@@ -74,7 +74,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
 }
 
 /// At most one byte more than `keep`, which tells the reader that there was more.
-async fn read(body: Body, keep: usize) -> Reply<Vec<u8>> {
+pub async fn read(body: Body, keep: usize) -> Reply<Vec<u8>> {
     let (mut chunks, mut bytes, mut seen) = (body.into_data_stream(), Vec::new(), 0);
     while seen < MAX_DRAINED_BYTES
         && let Some(chunk) = chunks.next().await

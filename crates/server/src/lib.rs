@@ -7,6 +7,7 @@ mod openapi;
 mod operations;
 mod routes;
 mod streams;
+mod webhook;
 
 use axum::Router;
 use axum::http::StatusCode;
@@ -38,6 +39,7 @@ pub fn router(engine: Engine) -> Router {
     let described = get(async || Json(openapi()));
     let unknown = async || Refused(Error::new(Fault::NotFound, "there is no such route").hint("see /v1/openapi.json"));
     routes
+        .route("/v1/webhooks/{id}", axum::routing::post(webhook::receive))
         .route("/openapi.json", described.clone())
         .route("/v1/openapi.json", described)
         .merge(a2a::routes())

@@ -93,9 +93,14 @@ pub fn all() -> Vec<Route> {
 
 fn inputs() -> Vec<Route> {
     let submit = async |posted: Posted| receive(posted, Address::NewTask).await.map(|task| (StatusCode::CREATED, task));
+    let ticket = async |posted: Posted| receive(posted, Address::Ticket).await.map(|task| (StatusCode::CREATED, task));
     let event = async |posted: Posted| receive(posted, Address::Event).await;
     vec![
         Route { is_input: true, ..route("POST /v1/tasks", Drive, "Submit a task", submit).takes::<NewTask>() },
+        Route {
+            is_input: true,
+            ..route("POST /v1/tickets", Drive, "Submit a task for an issue on a forge", ticket).takes::<NewTicket>()
+        },
         Route {
             is_input: true,
             ..route("POST /v1/events", Work, "Send an event; its type decides the role", event).takes::<TaskEvent>()

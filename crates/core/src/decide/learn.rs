@@ -66,7 +66,7 @@ impl Case<'_> {
             _ if self.task.scored => return Ok(()),
             (None, Phase::Queued(_)) | (Some(Confidence | Hitl), _) => false,
             (Some(Gate | Arbiter | ReworkLimit | NeedsOrchestrator | NoChange | Stalled | Budget), _) => true,
-            (None | Some(BaseRed | GateError | WorkerError | Dependency | Checkout), _) => return Ok(()),
+            (None | Some(BaseRed | GateError | WorkerError | Dependency | Checkout | Forge), _) => return Ok(()),
         };
         let mut costs = BTreeMap::<(&str, &Digest), f64>::new();
         for step in &self.task.path {

@@ -23,12 +23,19 @@ pub struct Mergeable {
     target: String,
     from: CommitId,
     to: CommitId,
+    pull_request: Option<(u64, CommitId)>,
 }
 
 impl Mergeable {
     /// The permission that a task's logged intent gives. Only `BeginMerge` logs one.
     pub fn of(task: &Task) -> Option<Self> {
-        task.intent().map(|Intent { from, to, .. }| Self { target: task.spec.lane.target.clone(), from, to })
+        let (Intent { from, to, .. }, target) = (task.intent()?, task.spec.lane.target.clone());
+        Some(Self { target, from, to, pull_request: task.cleared_pull_request() })
+    }
+
+    /// The pull request to merge and the head that it must still have, if that head holds the approved work.
+    pub fn spend_on_the_forge(self) -> Option<(u64, CommitId)> {
+        self.pull_request
     }
 
     /// The target, the tip that it must still be at, and the candidate.
@@ -63,7 +70,7 @@ pub(super) fn begin(hub: &Hub, candidate: Candidate, context: &Context) -> Decid
 }
 
 /// Every task in a batch must accept every result, so one task's waiver never covers another's failure.
-fn admit(task: &Task, rulebook: &Arc<crate::Rulebook>, results: &[GateResult]) -> Decided {
+pub(super) fn admit(task: &Task, rulebook: &Arc<crate::Rulebook>, results: &[GateResult]) -> Decided {
     require_all(rulebook.queue_gates(&task.spec).iter().map(String::as_str), results)?;
     if let Some(red) = results.iter().find(|result| !task.accepts(result)) {
         return Err(Refusal::Untested(red.name.clone()));
@@ -110,7 +117,7 @@ impl Case<'_> {
         }
     }
 
-    fn return_on_tip(&mut self, cause: Cause) -> Decided {
+    pub(super) fn return_on_tip(&mut self, cause: Cause) -> Decided {
         self.emit(Event::FellBehind)?;
         self.resume_at_rework_node(cause)
     }

@@ -1,6 +1,8 @@
 //! The one place where a task's fate is decided: a command goes in, and events or a refusal come out.
 
 mod away;
+mod comments;
+mod forge;
 mod landing;
 mod learn;
 mod merge;
@@ -42,6 +44,7 @@ pub fn decide(hub: &Hub, command: Command, context: &Context) -> Result<Vec<Entr
             case.score()?;
             Ok(case.entries)
         }
+        Command::Forge(task, news) => forge::hear(hub, task, *news, context),
         Command::BeginMerge(candidate) => merge::begin(hub, *candidate, context),
         Command::EndMerge { tasks, to, moved } => merge::end(hub, &tasks, to, moved, context),
         Command::Claim(task) => {

@@ -18,6 +18,8 @@ pub(super) fn fence(hub: &Hub, command: &Command, node: NodeId) -> Decided {
             let task = hub.task(attempt.task)?;
             nodes.for_task(task) == Some(node) || task.queued().is_some() && runs(&task.spec.lane)
         }
+        Command::Forge(task, news) if news.is_the_queues() => runs(&hub.task(*task)?.spec.lane),
+        Command::Forge(..) => nodes.has(node),
         Command::BeginMerge(candidate) => runs(&candidate.lane),
         Command::EndMerge { tasks, .. } => tasks.iter().all(|id| hub.task(*id).is_ok_and(|task| runs(&task.spec.lane))),
         Command::Claim(_) | Command::Membership(Membership::Leave(_)) => nodes.has(node),

@@ -124,7 +124,7 @@ impl Case<'_> {
     }
 
     /// Pins the target's rules as they are now, and grants the allowances again.
-    fn renew(&mut self, rulebook: Arc<Rulebook>) -> Decided {
+    pub(super) fn renew(&mut self, rulebook: Arc<Rulebook>) -> Decided {
         rulebook.map(self.task.map())?;
         self.entries.extend(pin(self.hub, &rulebook, self.context));
         if self.task.hold.as_ref().is_some_and(|hold| hold.kind == HoldKind::Budget)
@@ -145,7 +145,7 @@ impl Case<'_> {
     pub(super) fn cancel(&mut self, caller: Caller, reason: Option<String>) -> Decided {
         if self.task.state().has_ended() {
             Err(self.wrong_state("be cancelled"))
-        } else if self.task.intent().is_some() {
+        } else if self.task.intent().is_some() || self.task.was_merged_by_the_forge() {
             Err(Refusal::BeingMerged(self.task.id))
         } else {
             self.emit(Event::Cancelled {

@@ -5,11 +5,12 @@ use metacore_contracts::{CommitId, Scope, TaskId, text};
 use super::{Case, Decided, hub_entry, pin};
 use crate::command::{Carried, Context, Submission};
 use crate::dispatch::Cause;
+use crate::forge::ForgeEvent;
 use crate::task::{Lane, Phase, Spec, own_branch};
 use crate::{Action, Caller, Entry, Event, HoldKind, Hub, HubEvent, Record, Refusal, map, ticket};
 
 pub(super) fn submit(hub: &Hub, caller: Caller, submission: Submission, context: &Context) -> Decided<Vec<Entry>> {
-    let Submission { request, repo, registers, lane, worker, tip, rulebook, toolchain, reverts } = submission;
+    let Submission { request, repo, registers, lane, worker, tip, rulebook, toolchain, reverts, issue } = submission;
     caller.may(Action::Drive)?;
     let privileged = [
         (registers.is_some(), "register a repo by its path"),
@@ -27,6 +28,10 @@ pub(super) fn submit(hub: &Hub, caller: Caller, submission: Submission, context:
     }
     Scope::new(&request.files)?;
     Scope::new(&request.changes_tests)?;
+
+    if let Some(task) = issue.as_ref().and_then(|issue| hub.board.task_of(&issue.link.url)) {
+        return Err(Refusal::IssueTaken(task));
+    }
 
     let id = TaskId(hub.last_task.max(hub.board.last_lost_task) + 1);
     let map = request.map.unwrap_or_else(|| map::DEFAULT.to_owned());
@@ -59,7 +64,9 @@ pub(super) fn submit(hub: &Hub, caller: Caller, submission: Submission, context:
     }
     let event =
         Event::Submitted { spec: spec.into(), scope: request.files, rulebook: rulebook.id.clone(), base: tip, node };
-    entries.push(Entry { at: context.now, by, record: Record::Task { task: id, event } });
+    let taken = issue.map(|issue| Event::Forge { change: ForgeEvent::IssueTaken { issue } });
+    let entry = |event| Entry { at: context.now, by, record: Record::Task { task: id, event } };
+    entries.extend([event].into_iter().chain(taken).map(entry));
     Ok(entries)
 }
 

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use self::away::Away;
 pub use self::spec::{Lane, OWN_BRANCHES, Reverted, Spec, default_branch, own_branch, title};
 use crate::dispatch::{Dispatch, Stage, Step};
+use crate::forge::OnForge;
 use crate::learning::Label;
 use crate::reroute::Reroute;
 use crate::{Digest, EntryRef, Hold, State};
@@ -197,6 +198,9 @@ pub struct Task {
     /// Among several nodes, the last that claimed it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub runs_on: Option<NodeId>,
+    /// Its issue and its pull request.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub forge: Option<Box<OnForge>>,
 }
 
 /// The last attempt to offer a snapshot as a branch in the user's repo.

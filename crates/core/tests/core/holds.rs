@@ -8,7 +8,7 @@ use metacore_core::{Caller, Refusal, State};
 
 use crate::world::*;
 
-const ALL: [HoldKind; 14] = [
+const ALL: [HoldKind; 15] = [
     Gate,
     Confidence,
     Hitl,
@@ -23,6 +23,7 @@ const ALL: [HoldKind; 14] = [
     NoChange,
     Dependency,
     Checkout,
+    Forge,
 ];
 
 fn held_for(kind: HoldKind) -> (World, TaskId) {
@@ -48,7 +49,7 @@ fn held_for(kind: HoldKind) -> (World, TaskId) {
             world.agent_edits(task, GOOD);
             world.broken_gate = None;
         }
-        WorkerError | Stalled => {
+        WorkerError | Stalled | Forge => {
             world.agent_begins(task, GOOD);
             world.report(task, trouble(kind));
         }
@@ -95,7 +96,7 @@ fn approve_moves_on_only_the_holds_of_review() {
 
 #[test]
 fn retry_moves_on_only_what_another_try_can_mend() {
-    assert_eq!(moved_on_by(World::retry), [Gate, BaseRed, GateError, WorkerError, Stalled, Budget]);
+    assert_eq!(moved_on_by(World::retry), [Gate, BaseRed, GateError, WorkerError, Stalled, Budget, Forge]);
 }
 
 #[test]
@@ -111,7 +112,7 @@ fn each_hold_prints_the_command_that_moves_it_on() {
         let command = match kind {
             Gate | BaseRed => "approve t1 --waive tests --reason",
             Confidence | Hitl | Arbiter => "approve t1",
-            GateError | WorkerError | Stalled | Budget => "retry t1",
+            GateError | WorkerError | Stalled | Budget | Forge => "retry t1",
             _ => "rework t",
         };
         let message = world.task(task).summary(None).hold.unwrap().message;

@@ -1,6 +1,7 @@
 //! The requests and replies that interfaces share, beside the contracts' messages and the core's task view.
 
 mod backup;
+mod forge;
 mod hub;
 mod learning;
 mod review;
@@ -9,6 +10,7 @@ mod turns;
 
 pub use crate::metrics::{Metric, MetricKind};
 pub use backup::*;
+pub use forge::*;
 pub use hub::*;
 pub use learning::*;
 pub use review::*;

@@ -69,7 +69,7 @@ impl Errand {
         let work = self.task.snapshot.ok_or(Refusal::Superseded)?;
         let write = async {
             let repo = self.engine.repo_of(&self.task).await?;
-            let spare = format!("{OWN_BRANCHES}{}-{}", self.task.id, &self.engine.hub_id()[..6]);
+            let spare = self.spare_branch();
             for branch in [&self.task.spec.branch, &spare] {
                 if self.engine.node.is_some() {
                     let earlier = self.task.offer.iter().map(|offer| offer.commit);
@@ -83,6 +83,11 @@ impl Errand {
         };
         let branch = write.await.map_err(|error| self.engine.site.redact(&error.in_full()));
         self.report(Report::Offered(Offer { commit: work.commit, branch })).await.map(drop)
+    }
+
+    /// For when the task's own branch is someone else's.
+    pub fn spare_branch(&self) -> String {
+        format!("{OWN_BRANCHES}{}-{}", self.task.id, &self.engine.hub_id()[..6])
     }
 
     /// It also tells this task's offer from another's on a branch of the same name.

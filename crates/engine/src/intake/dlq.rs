@@ -26,7 +26,7 @@ struct Stored {
 
 impl Engine {
     /// Dead-letters `input`, unless the fault was the hub's own, and returns the error for its sender.
-    pub(super) async fn refuse(&self, caller: Option<Caller>, input: Input<'_>, mut error: Error) -> Error {
+    pub(crate) async fn refuse(&self, caller: Option<Caller>, input: Input<'_>, mut error: Error) -> Error {
         error.message = self.site.redact(&error.message);
         if error.fault == Fault::Unavailable {
             return error;

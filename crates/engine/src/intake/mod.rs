@@ -2,6 +2,7 @@
 
 mod dlq;
 mod submit;
+mod ticket;
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,13 +18,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::api::{NewLabel, Retry, Rework};
+pub(crate) use self::submit::Origin;
+pub(crate) use self::ticket::Blockers;
+use crate::api::{NewLabel, NewTicket, Retry, Rework};
 use crate::ledger::{IdempotencyKey, Job};
 use crate::{Engine, Error, Result};
 
 const MAX_KEY_BYTES: usize = 255;
 
 pub static REWORK: Contract = Contract::new::<Rework>("rework");
+static TICKET: Contract = Contract::new::<NewTicket>("ticket");
 static RETRY: Contract = Contract::new::<Retry>("retry");
 static LABEL: Contract = Contract::new::<NewLabel>("label");
 pub static MISFIT: Contract = Contract::new::<Misfit>("reroute_request");
@@ -34,6 +38,9 @@ pub static DRAFT: Contract = Contract::new::<Draft>("reroute_draft");
 #[serde(rename_all = "snake_case")]
 pub enum Address {
     NewTask,
+    Ticket,
+    /// A comment or a webhook's delivery.
+    Forge,
     Event,
     Rework(TaskId),
     Retry(TaskId),
@@ -48,6 +55,8 @@ impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NewTask => f.write_str("a new task"),
+            Self::Ticket => f.write_str("a task for an issue"),
+            Self::Forge => f.write_str("input from a forge"),
             Self::Event => f.write_str("an event"),
             Self::Rework(task) => write!(f, "a rework of {task}"),
             Self::Retry(task) => write!(f, "a retry of {task}"),
@@ -107,8 +116,14 @@ impl Engine {
             Address::NewTask => {
                 caller.may(Action::Drive)?;
                 let request = schema::parse(body).and_then(|json| schema::NEW_TASK.read(&json)).map_err(unreadable)?;
-                return self.submission(caller, request, None).await;
+                return self.submission(caller, request, Origin::Request).await;
             }
+            Address::Ticket => {
+                caller.may(Action::Drive)?;
+                let request = schema::parse(body).and_then(|json| TICKET.read(&json)).map_err(unreadable)?;
+                return Box::pin(self.ticket(caller, request)).await;
+            }
+            Address::Forge => return Err(Error::invalid("input from a forge counts only as the hub reads it there")),
             Address::Revert(task) => return Box::pin(self.reversal(caller, task)).await,
             Address::Event => {
                 let event = TaskEvent::read(&self.parse(body)?).map_err(unreadable)?;

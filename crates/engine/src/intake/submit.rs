@@ -7,6 +7,7 @@ use metacore_contracts::messages::NewTask;
 use metacore_contracts::settings::EXTERNAL;
 use metacore_contracts::{CommitId, TaskId, text};
 use metacore_core::command::{Command, Submission};
+use metacore_core::forge::Followed;
 use metacore_core::task::{Lane, Phase, Reverted};
 use metacore_core::{Action, Caller, Digest, Fault, Refusal, Rulebook};
 
@@ -20,6 +21,13 @@ pub(crate) struct Found {
     pub lane: Lane,
     /// For a repo that is new to the hub: its default target.
     pub registers: Option<String>,
+}
+
+/// What a new task comes from.
+pub(crate) enum Origin {
+    Request,
+    Revert(Reverted),
+    Issue(Followed),
 }
 
 impl Engine {
@@ -77,6 +85,9 @@ impl Engine {
         let default = match (default, &target) {
             (Some(default), _) => default,
             (None, Some(target)) if !is_new => target.clone(),
+            (None, _) if self.site.git_login(&source).await.is_some() => {
+                self.site.forge(&source).await?.project().await?.default_branch
+            }
             // With a detached HEAD, the first target is as good a default as any.
             (None, _) => {
                 self.site.repo(&source).await?.default_target().await.or_else(|error| target.clone().ok_or(error))?
@@ -86,12 +97,7 @@ impl Engine {
         Ok(Found { name, lane, registers: is_new.then_some(default) })
     }
 
-    pub(super) async fn submission(
-        &self,
-        caller: Caller,
-        mut request: NewTask,
-        reverts: Option<Reverted>,
-    ) -> Result<Command> {
+    pub(crate) async fn submission(&self, caller: Caller, mut request: NewTask, origin: Origin) -> Result<Command> {
         let Found { name, lane, registers } = self.find_repo(caller, &request.repo, request.target.as_deref()).await?;
         self.require_reachable(&lane.source)?;
         let branch = metacore_core::task::own_branch(&request.branch, &lane.target)?;
@@ -100,6 +106,14 @@ impl Engine {
             return Err(Refusal::OperatorOnly("set `env`").into());
         }
         let toolchain = self.site.toolchains.keep(std::mem::take(&mut request.env))?;
+        let (reverts, issue) = match origin {
+            Origin::Request => (None, None),
+            Origin::Revert(reverted) => (Some(reverted), None),
+            Origin::Issue(issue) => (None, Some(issue)),
+        };
+        if issue.is_some() || self.site.merges_by_pull_request(&lane.source) {
+            Box::pin(self.site.check_forge(&lane.source)).await?;
+        }
         let (tip, rulebook) = self.rules_now(&lane).await?;
         let worker = match request.worker.take() {
             Some(worker) => worker,
@@ -110,7 +124,8 @@ impl Engine {
             let chosen = map.nodes.values().filter_map(|node| rulebook.agent(&node.agent).ok()?.worker.as_ref());
             chosen.chain([&worker]).try_for_each(|name| self.site.worker(name).map(drop))?;
         }
-        let submission = Submission { request, repo: name, registers, lane, worker, tip, rulebook, toolchain, reverts };
+        let submission =
+            Submission { request, repo: name, registers, lane, worker, tip, rulebook, toolchain, reverts, issue };
         Ok(Command::Submit(caller, submission.into()))
     }
 
@@ -142,7 +157,7 @@ impl Engine {
             files,
             ..NewTask::default()
         };
-        self.submission(caller, request, Some(Reverted { task: id, commit })).await
+        self.submission(caller, request, Origin::Revert(Reverted { task: id, commit })).await
     }
 }
 

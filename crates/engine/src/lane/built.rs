@@ -3,7 +3,8 @@
 use crate::repo::{Placed, Repo};
 use crate::{Engine, Result};
 use metacore_contracts::CommitId;
-use metacore_core::command::Report;
+use metacore_contracts::evidence::GateResult;
+use metacore_core::command::{Candidate, Report};
 use metacore_core::{Hold, HoldKind, Refusal, Rulebook, Task, commit};
 use metacore_gates::{Confirm, Request, Reuse};
 use std::sync::Arc;
@@ -36,6 +37,12 @@ impl Built {
         let placed = self.tasks.iter().zip(&self.placed);
         placed
             .filter_map(|(task, placed)| if let Placed::Commit(commit) = placed { Some((task, *commit)) } else { None })
+    }
+
+    pub fn candidate(&self, results: Vec<GateResult>) -> Candidate {
+        let commits = self.commits().map(|(task, commit)| ((&**task).into(), commit)).collect();
+        let lane = self.tasks[0].spec.lane.clone();
+        Candidate { lane, tip: self.tip, commits, rulebook: self.rulebook.clone(), results }
     }
 
     pub fn head(&self) -> CommitId {

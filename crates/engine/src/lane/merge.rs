@@ -5,7 +5,7 @@ use crate::Result;
 use crate::repo::{Advanced, Obstacles, Repo};
 use metacore_contracts::evidence::GateResult;
 use metacore_contracts::{RepoPath, text};
-use metacore_core::command::{Candidate, Command, Report};
+use metacore_core::command::{Command, Report};
 use metacore_core::queue::InLine;
 use metacore_core::task::Intent;
 use metacore_core::{Fault, Hold, HoldKind, Mergeable, Refusal, Task};
@@ -19,12 +19,7 @@ impl Runner {
         batch: &[InLine],
         results: Vec<GateResult>,
     ) -> Result<()> {
-        let commits = built.commits().map(|(task, commit)| ((&**task).into(), commit)).collect();
-        let candidate =
-            Candidate { lane: self.lane.clone(), tip: built.tip, commits, rulebook: built.rulebook.clone(), results };
-        self.engine.share(&built.tasks[0], built.tip, built.head()).await?;
-        // Intent goes first: after a crash, recovery needs it to recognise the move as ours.
-        let task = self.engine.tell(Command::BeginMerge(candidate.into())).await?.ok_or(Refusal::Superseded)?;
+        let task = self.begin(built, results).await?;
         let (Some(permission), Some(intent)) = (Mergeable::of(&task), task.intent()) else {
             return Err(Refusal::Superseded.into());
         };
@@ -40,6 +35,12 @@ impl Runner {
         }
         self.planner.merged(batch, built.head());
         self.report(built.skipped(batch.len())).await
+    }
+
+    /// Intent goes first: after a crash, recovery needs it to recognise the move as ours.
+    pub(super) async fn begin(&self, built: &Built, results: Vec<GateResult>) -> Result<Arc<Task>> {
+        self.engine.share(&built.tasks[0], built.tip, built.head()).await?;
+        Ok(self.engine.tell(Command::BeginMerge(built.candidate(results).into())).await?.ok_or(Refusal::Superseded)?)
     }
 
     /// Brings a merge whose intent is logged for `task` to an end.
@@ -58,13 +59,13 @@ impl Runner {
     }
 
     /// Finds out, by ancestry, whether a merge whose result is unknown took place.
-    async fn settle(&self, intent @ Intent { from, to, .. }: Intent) -> Result<bool> {
+    pub(super) async fn settle(&self, intent @ Intent { from, to, .. }: Intent) -> Result<bool> {
         let moved = self.engine.site.repo(&self.lane.source).await?.settle(&self.lane.target, from, to).await?;
         self.end(intent, moved).await?;
         Ok(moved)
     }
 
-    async fn end(&self, Intent { to, .. }: Intent, moved: bool) -> Result<()> {
+    pub(super) async fn end(&self, Intent { to, .. }: Intent, moved: bool) -> Result<()> {
         let batch: Vec<_> = self.queue.borrow().values().filter(|task| task.intent().is_some()).cloned().collect();
         self.engine.tell(Command::EndMerge { tasks: batch.iter().map(|task| task.id).collect(), to, moved }).await?;
         if moved {

@@ -3,6 +3,8 @@
 mod batches;
 mod built;
 mod merge;
+mod propose;
+mod pull_request;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +12,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use metacore_contracts::evidence::GateResult;
 use metacore_contracts::text;
-use metacore_core::command::{Command, Report};
+use metacore_core::command::{Attempt, Command, Report};
 use metacore_core::queue::{self, InLine, Planner};
 use metacore_core::task::Lane;
 use metacore_core::{Board, Fault, Hold, HoldKind, Refusal, Task, policy};
@@ -22,6 +24,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub(crate) use self::batches::Batches;
 use self::batches::Trial;
 use self::built::Built;
+use self::pull_request::Pulling;
 use crate::effects::BACKOFF;
 use crate::repo::{Placed, Repo};
 use crate::supervisor::Queue;
@@ -34,7 +37,8 @@ const RETEST: Duration = Duration::from_secs(10 * 60);
 
 pub(crate) async fn run(engine: Engine, lane: Lane, queue: watch::Receiver<Queue>) {
     let board = engine.supervisor.board.subscribe();
-    let mut runner = Runner { engine, lane, queue, board, planner: Planner::default(), red: None, ahead: None };
+    let mut runner =
+        Runner { engine, lane, queue, board, planner: Planner::default(), red: None, ahead: None, pulls: None };
     let mut failures = 0;
     while !runner.engine.shutdown.is_cancelled() {
         match runner.round().await {
@@ -56,10 +60,16 @@ struct Runner {
     red: Option<(String, Instant)>,
     /// The test of the following batch. It only warms the gates' cache, and decides nothing.
     ahead: Option<AbortOnDropHandle<()>>,
+    /// In mode `pull-request`, the entry that is being taken further.
+    pulls: Option<Pulling>,
 }
 
 fn in_line<'a>(tasks: impl IntoIterator<Item = &'a Arc<Task>>) -> Vec<InLine> {
     tasks.into_iter().map(|task| InLine::from(&**task)).collect()
+}
+
+fn attempts(batch: &[InLine]) -> impl Iterator<Item = Attempt> {
+    batch.iter().map(|entry| entry.attempt)
 }
 
 fn tasks_of(batch: &[InLine], queue: &Queue) -> Vec<Arc<Task>> {
@@ -69,8 +79,13 @@ fn tasks_of(batch: &[InLine], queue: &Queue) -> Vec<Arc<Task>> {
 
 impl Runner {
     async fn round(&mut self) -> Result<()> {
-        let queue = self.queue.borrow_and_update().clone();
+        let mut queue = self.queue.borrow_and_update().clone();
         let is_paused = self.board.borrow_and_update().queue_paused;
+        let by_pull_request = self.engine.site.merges_by_pull_request(&self.lane.source);
+        if by_pull_request && !queue.is_empty() {
+            let Some(due) = Box::pin(self.follow_pull_requests(&queue)).await? else { return Ok(()) };
+            queue = due;
+        }
         if let Some(task) = queue.values().find(|task| task.intent().is_some()) {
             return self.recover(task).await;
         } else if is_paused || queue.is_empty() {
@@ -88,9 +103,15 @@ impl Runner {
         if !doubted.is_empty() {
             return self.report(doubted).await;
         }
-        let batch = self.planner.next(tip, &in_line(queue.values()));
+        let mut line = in_line(queue.values());
+        line.iter_mut().for_each(|entry| entry.alone |= by_pull_request);
+        let batch = self.planner.next(tip, &line);
         if batch.is_empty() {
             return self.await_a_fix(&queue, LOOK.max(began.elapsed() * 50)).await;
+        }
+
+        if by_pull_request && !Box::pin(self.still_due(batch[0].attempt.task)).await? {
+            return Ok(());
         }
 
         let built = Built::new(&self.engine, &*repo, tip, rulebook, tasks_of(&batch, &queue)).await?;
@@ -103,7 +124,9 @@ impl Runner {
         let results = self.test(&repo, &built, &batch).await?;
         let red: Vec<GateResult> = results.iter().filter(|result| !built.tasks[0].accepts(result)).cloned().collect();
         trial.end(&red);
-        if red.is_empty() {
+        if red.is_empty() && by_pull_request {
+            return Box::pin(self.propose_or_merge(&*repo, &built, results)).await;
+        } else if red.is_empty() {
             return self.merge(&*repo, &built, &batch, results).await;
         }
         self.ahead = None;
@@ -144,7 +167,7 @@ impl Runner {
                 changed = self.change() => changed?,
             }
             let queue = self.queue.borrow().clone();
-            if self.board.borrow().queue_paused || in_line(&tasks_of(batch, &queue)) != batch {
+            if self.board.borrow().queue_paused || !attempts(&in_line(&tasks_of(batch, &queue))).eq(attempts(batch)) {
                 return Err(Refusal::Superseded.into());
             }
             if is_slow && self.ahead.is_none() && engine.site.gate_slots.available_permits() > 0 {
@@ -222,8 +245,11 @@ impl Runner {
         // With an intent logged, only git can say what happened, so there is nothing to do but ask it again.
         let must_wait = queue.values().any(|task| task.intent().is_some());
         if !must_wait && (error.fault != Fault::Unavailable || failures >= BACKOFF.len()) {
-            let hold = Report::Trouble(Hold::new(HoldKind::GateError, format!("The merge could not be made: {cause}")));
-            if self.report(queue.values().take(1).map(|task| (task.clone(), hold.clone())).collect()).await.is_ok() {
+            let pulled = self.pulls.take().map(|pulling| pulling.task);
+            let kind = if pulled.is_some() { HoldKind::Forge } else { HoldKind::GateError };
+            let hold = Report::Trouble(Hold::new(kind, format!("The merge could not be made: {cause}")));
+            let head = queue.values().filter(|task| pulled.is_none_or(|id| id == task.id)).take(1);
+            if self.report(head.map(|task| (task.clone(), hold.clone())).collect()).await.is_ok() {
                 return failures;
             }
         }

@@ -21,7 +21,7 @@ use serde_json::{Map, Value};
 use tokio::sync::Semaphore;
 
 use super::workspaces::Workspaces;
-use super::{Repo, local_path, merge_mode};
+use super::{Branches, Repo, local_path, merge_mode};
 use crate::site::{Site, repo_settings};
 use crate::{Error, Result, blocking};
 
@@ -49,13 +49,14 @@ impl GitRepo {
         let own = own.unwrap_or_else(|| RepoSettings { source: source.to_owned(), ..RepoSettings::default() });
         let mode = match merge_mode(source, own.merge) {
             MergeMode::Local => git::Mode::Local,
-            MergeMode::Push => git::Mode::Push,
+            MergeMode::Push | MergeMode::PullRequest => git::Mode::Push,
         };
-        let user_checkout = local_path(source);
+        let (user_checkout, login) = (local_path(source), site.git_login(source).await);
         let source = user_checkout.clone().map_or_else(|| Source::Url(own.source.clone()), Source::Path);
         let (sandbox, slots, redactor) = (site.sandbox.clone(), site.gate_slots.clone(), site.redactor());
         blocking(move || {
             let store = Store::open(&dir.join("git"), source.clone(), mode)?;
+            login.inspect(|credentials| store.log_in(credentials));
             let pool = Pool::open(store.clone(), &dir.join("work"), settings.limits.agents)?;
             let (dir, max_idle, copy) = (dir.join("gates"), settings.limits.gates, own.copy);
             let site = metacore_gates::Site {
@@ -119,7 +120,7 @@ fn read_rulebook(store: &Store, commit: CommitId, overrides: &Map<String, Value>
     Ok(Rulebook::new(rules, &files))
 }
 
-fn describe(store: &Store, git::Snapshot { base, commit }: git::Snapshot) -> git::Result<Snapshot> {
+pub(super) fn describe(store: &Store, git::Snapshot { base, commit }: git::Snapshot) -> git::Result<Snapshot> {
     Ok(Snapshot { base, commit, empty: store.tree_of(base)? == store.tree_of(commit)? })
 }
 
@@ -288,6 +289,10 @@ impl Repo for GitRepo {
     async fn settle(&self, target: &str, from: CommitId, to: CommitId) -> Result<bool> {
         let target = target.to_owned();
         self.git(move |store| store.settle(&target, from, to)).await
+    }
+
+    fn branches(&self) -> Option<Branches> {
+        Some(Branches(self.store.clone()))
     }
 
     async fn trailers(&self, target: &str) -> Result<Vec<(CommitId, Vec<(String, String)>)>> {

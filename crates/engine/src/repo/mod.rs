@@ -1,5 +1,6 @@
 //! What the engine needs of a repository: its commits, its workspaces and its gates.
 
+mod branches;
 mod git;
 mod workspaces;
 
@@ -22,6 +23,7 @@ use metacore_sandbox::{Confinement, Env, Redactor};
 pub use metacore_workers::remote::Work;
 use serde_json::{Map, Value};
 
+pub use branches::Branches;
 pub(crate) use git::GitRepo;
 
 use crate::Result;
@@ -100,6 +102,10 @@ pub trait Repo: Send + Sync {
     async fn advance(&self, permission: Mergeable) -> Result<Advanced>;
     /// Whether the target contains `to`, after an `advance` whose result is unknown.
     async fn settle(&self, target: &str, from: CommitId, to: CommitId) -> Result<bool>;
+    /// What pull requests need of it, if it can have any.
+    fn branches(&self) -> Option<Branches> {
+        None
+    }
     /// The hub's trailers on each commit of the target's history that has any.
     async fn trailers(&self, _target: &str) -> Result<Vec<(CommitId, Vec<(String, String)>)>> {
         Ok(Vec::new())

@@ -279,8 +279,8 @@ pub struct Run {
     /// What to do
     #[arg(required_unless_present = "ticket")]
     pub prompt: Option<String>,
-    /// A Markdown ticket, or `-` for stdin; a PROMPT is added to it
-    #[arg(long, value_name = "FILE")]
+    /// A Markdown ticket, `-` for stdin, or an issue's URL or '#NUMBER'; a PROMPT is added to it
+    #[arg(long, value_name = "FILE|URL")]
     pub ticket: Option<PathBuf>,
     /// A path, directory or glob that the change may touch; without any, a person must approve
     #[arg(long, value_name = "GLOB")]
@@ -308,6 +308,22 @@ pub struct Run {
     /// Print the task and return at once
     #[arg(long)]
     pub detach: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct OnForge {
+    /// How a change reaches the target
+    #[arg(long, value_name = "MODE", value_parser = ["local", "push", "pull-request"], ignore_case = true)]
+    pub merge: Option<String>,
+    /// The kind of its forge [default: known for github.com, gitlab.com, gitea.com and codeberg.org]
+    #[arg(long, value_name = "KIND", value_parser = ["github", "gitea", "forgejo", "gitlab"], ignore_case = true)]
+    pub forge: Option<String>,
+    /// Take the issues that are given this label as tasks
+    #[arg(long)]
+    pub label: Option<String>,
+    /// The variable that holds the forge's token
+    #[arg(long, value_name = "NAME")]
+    pub token_env: Option<String>,
 }
 
 #[derive(Debug, Default, Args)]
@@ -434,6 +450,8 @@ pub enum Repo {
         /// A path is merged into in place; a URL is pushed to
         #[arg(value_name = "PATH|URL")]
         source: String,
+        #[command(flatten)]
+        forge: OnForge,
     },
     /// List the repositories in the operator's config
     List,

@@ -5,6 +5,8 @@ mod fakes;
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../support/forge/mod.rs"]
+mod forge;
 mod steps;
 mod web;
 
@@ -18,6 +20,7 @@ mod daemon;
 mod day;
 mod docs;
 mod external;
+mod forges;
 mod http;
 mod learning;
 mod life;

@@ -48,6 +48,7 @@ impl World {
             rulebook: self.rulebook.clone(),
             toolchain: None,
             reverts: None,
+            issue: None,
         }
     }
 

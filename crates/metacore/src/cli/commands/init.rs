@@ -1,5 +1,6 @@
 //! Writing configuration: the repository's with `init`, and the operator's with `repo add`.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 
@@ -7,10 +8,11 @@ use metacore_contracts::rules::RULES_FILE;
 use metacore_contracts::settings::Settings;
 use metacore_contracts::text;
 use metacore_core::{Fault, agent, map};
-use metacore_engine::api::RepoView;
+use metacore_engine::api::{RepoQuery, RepoView};
 use metacore_engine::{Error, Result};
 use serde_json::json;
 
+use crate::cli::args::OnForge;
 use crate::cli::args::Place;
 use crate::cli::client::Client;
 use crate::cli::output::{BOLD, Output, PLAIN, Text};
@@ -64,7 +66,7 @@ fn built_in(kind: &str, name: &str, all: &[(&str, &str)]) -> Result<String> {
     all.iter().find(|(known, _)| *known == name).map(|(_, content)| (*content).to_owned()).ok_or_else(unknown)
 }
 
-pub fn add_repo(name: &str, source: &str, out: Output) -> Result<Exit> {
+pub async fn add_repo(name: &str, source: &str, forge: OnForge, out: Output) -> Result<Exit> {
     if std::env::var_os("METACORE_TOKEN").is_some() {
         return Err(Error::new(Fault::Forbidden, "only the operator can add a repo").hint("unset METACORE_TOKEN"));
     } else if name.is_empty() || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter)) {
@@ -86,14 +88,34 @@ pub fn add_repo(name: &str, source: &str, out: Output) -> Result<Exit> {
         return Err(Error::new(Fault::Conflict, format!("the repo `{known}` is there already"))
             .hint(format!("edit {}", home.config().display())));
     }
-    let target = metacore_git::default_branch(
-        &path.map_or_else(|| metacore_git::Source::Url(source.clone()), metacore_git::Source::Path),
-    )?;
-    let repo = json!({"source": source, "merge": if is_url { "push" } else { "local" }, "target": target});
-    let section = format!("\n{}", toml::to_string(&json!({"repos": {name: repo}})).map_err(Error::invalid)?);
+    let OnForge { merge, forge, label, token_env } = forge;
+    let merge = merge.unwrap_or_else(|| if is_url { "push" } else { "local" }.into());
+    let keys = [
+        ("source", Some(source.clone())),
+        ("merge", Some(merge)),
+        ("forge", forge),
+        ("label", label),
+        ("token_env", token_env),
+    ];
+    let mut repo: BTreeMap<_, _> = keys.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+    let section = |repo: &BTreeMap<_, _>| {
+        toml::to_string(&json!({"repos": {name: repo}})).map(|text| format!("\n{text}")).map_err(Error::invalid)
+    };
     let before = if home.config().exists() { std::fs::read_to_string(home.config())? } else { String::new() };
-    Settings::read(&home.config().display().to_string(), &(before + &section))?;
+    let settings = Settings::read(&home.config().display().to_string(), &(before + &section(&repo)?))?;
+    let target = match path {
+        Some(path) => metacore_git::default_branch(&metacore_git::Source::Path(path))?,
+        None if settings.repos[name].uses_a_forge() => metacore_engine::default_target(&settings.repos[name]).await?,
+        None => metacore_git::default_branch(&metacore_git::Source::Url(source))?,
+    };
+    repo.insert("target", target.clone());
+    let section = section(&repo)?;
     std::fs::OpenOptions::new().create(true).append(true).open(home.config())?.write_all(section.as_bytes())?;
+    if repo.contains_key("label") {
+        // Only a running daemon watches for the label, and it reads its settings when it is asked about a repo.
+        let query = RepoQuery { repo: name.to_owned(), target: None };
+        Client::connect().await?.get(&["repo"])?.query(&query).send::<RepoView>().await?;
+    }
     out.print(&json!({"name": name, "target": target}), |_| {
         Text::of(format_args!(
             "Added `{name}`, which merges into `{target}`. Use it with: metacore run --repo {name} ..."

@@ -68,7 +68,7 @@ pub async fn run(command: Command, out: Output) -> Result<Exit> {
         Command::Open { task, print } => open::open(task.as_deref(), print, out).await,
         Command::Demo { open } => demo::run(open, out).await,
         Command::Init { map, agent } => init::init(&map, &agent, out).await,
-        Command::Repo(Repo::Add { name, source }) => init::add_repo(&name, &source, out),
+        Command::Repo(Repo::Add { name, source, forge }) => init::add_repo(&name, &source, forge, out).await,
         Command::Repo(Repo::List) => init::list_repos(out),
         Command::Doctor => hub::doctor(out).await,
         Command::Queue { switch } => hub::queue(switch, out).await,

@@ -1,15 +1,16 @@
 //! Submitting a task and following it.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use metacore_contracts::document::Problem;
 use metacore_contracts::messages::NewTask;
 use metacore_contracts::{TaskId, text};
 use metacore_core::State;
 use metacore_core::task::default_branch;
-use metacore_core::ticket::Ticket;
+use metacore_core::ticket::{self, Ticket};
 use metacore_core::view::TaskView;
-use metacore_engine::api::{Accepted, ListQuery, MAX_PAGE, RepoQuery};
+use metacore_engine::api::{Accepted, ListQuery, MAX_PAGE, NewTicket, RepoQuery};
 use metacore_engine::{Error, Result};
 
 use super::task_id;
@@ -21,8 +22,12 @@ use crate::cli::{Exit, here, render};
 
 const MAX_HIDDEN_SHOWN: usize = 10;
 const MAX_CHECKED_FILES: usize = 20;
+const UNSCOPED: &str = "with no --files the agent may change any path, so hitl is on: a person must approve the merge";
 
 pub async fn run(options: Run, out: Output) -> Result<Exit> {
+    if let Some(issue) = options.ticket.as_deref().and_then(issue_named) {
+        return run_issue(issue, options, out).await;
+    }
     let (detach, is_here) = (options.detach, options.place.repo.is_none());
     let mut task = new_task(options)?;
     let is_unscoped = task.open_an_empty_scope();
@@ -33,7 +38,7 @@ pub async fn run(options: Run, out: Output) -> Result<Exit> {
     }
     let accepted: Accepted = client.post(&["tasks"])?.json(&task).send().await?;
     if is_unscoped {
-        note("with no --files the agent may change any path, so hitl is on: a person must approve the merge");
+        note(UNSCOPED);
     }
     for entry in task.files.iter().filter(|_| is_here).take(MAX_CHECKED_FILES) {
         if let Some(meant) = here::near_miss(entry) {
@@ -43,15 +48,54 @@ pub async fn run(options: Run, out: Output) -> Result<Exit> {
     follow_one(&client, accepted.id, detach, out).await
 }
 
+fn issue_named(ticket: &Path) -> Option<String> {
+    let text = ticket.to_str().filter(|_| !ticket.exists())?.trim();
+    ["#", "http://", "https://"].iter().any(|start| text.to_lowercase().starts_with(start)).then(|| text.to_owned())
+}
+
+/// The hub reads the issue, since it has the token.
+async fn run_issue(ticket: String, options: Run, out: Output) -> Result<Exit> {
+    let (client, is_named) = (Client::connect().await?, options.place.repo.is_some());
+    let rebase = |paths| if is_named { paths } else { here::from_the_root(paths) };
+    let is_unscoped = options.files.is_empty();
+    let request = NewTicket {
+        ticket,
+        repo: is_named.then(|| options.place.query()).transpose()?.map(|named| named.repo),
+        checkout: options.place.query().ok(),
+        target: options.place.target,
+        prompt: options.prompt.unwrap_or_default(),
+        files: rebase(options.files),
+        branch: options.branch.unwrap_or_default(),
+        map: options.map,
+        worker: options.worker,
+        hitl: options.hitl.then_some(true),
+        after: options.after.iter().map(|task| task_id(task)).collect::<Result<_>>()?,
+        changes_tests: rebase(options.changes_tests),
+        env: if client.is_operator() { here::toolchain() } else { Default::default() },
+    };
+    let accepted: Accepted = client.post(&["tickets"])?.json(&request).send().await?;
+    let task: TaskView = client.get(&["tasks", &accepted.id.to_string()])?.send().await?;
+    let prompt = task.prompt.unwrap_or_default();
+    show_hidden(&prompt);
+    if is_unscoped && Ticket::read("the issue", &prompt).is_ok_and(|ticket| ticket.files.is_empty()) {
+        note(UNSCOPED);
+    }
+    follow_one(&client, accepted.id, options.detach, out).await
+}
+
+fn show_hidden(prompt: &str) {
+    for hidden in ticket::hidden(prompt).take(MAX_HIDDEN_SHOWN) {
+        note(format_args!("the agent will read this, which a Markdown viewer hides: {}", text::clip(hidden, 300)));
+    }
+}
+
 fn new_task(options: Run) -> Result<NewTask> {
     let RepoQuery { repo, target } = options.place.query()?;
     let mut ticket = Ticket { prompt: String::new(), files: Vec::new(), map: None, checks: Vec::new() };
     if let Some(path) = &options.ticket {
         let file = path.display().to_string();
         ticket = Ticket::read(&file, Problem::text(&file, &here::read_file(path)?)?)?;
-        for hidden in ticket.hidden().take(MAX_HIDDEN_SHOWN) {
-            note(format_args!("the agent will read this, which a Markdown viewer hides: {}", text::clip(hidden, 300)));
-        }
+        show_hidden(&ticket.prompt);
     }
     let parts = [Some(ticket.prompt).filter(|text| !text.is_empty()), options.prompt];
     let prompt = parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");

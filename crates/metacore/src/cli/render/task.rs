@@ -74,6 +74,16 @@ pub fn news(before: Option<&TaskView>, task: &TaskView) -> Text {
     if before.is_some_and(|before| before.nudges < task.nudges) {
         say(YELLOW, "nudged: its worker shows no sign of life".into());
     }
+    if let Some(url) =
+        task.pull_request.as_ref().filter(|_| before.is_some_and(|it| it.pull_request != task.pull_request))
+    {
+        say(CYAN, format!("opened {url}"));
+    }
+    if let Some(error) =
+        task.forge_error.as_ref().filter(|_| before.is_none_or(|it| it.forge_error != task.forge_error))
+    {
+        say(YELLOW, error.clone());
+    }
     let has_moved = before.is_none_or(|before| before.state != task.state);
     if has_moved && (before.is_none() || task.state != State::InProgress) {
         say(state_style(task.state), format!("{}, {}", task.state, doing(task)));
@@ -145,6 +155,9 @@ pub fn story(task: &TaskView) -> Text {
         let branch = task.offered.as_ref().map(|branch| format!(", on the branch {branch}"));
         let no_branch = task.not_offered.as_ref().map(|why| format!(", kept by the hub; no branch was written: {why}"));
         fact("work", format!("{}{}", commit.short(), branch.or(no_branch).unwrap_or_default()));
+    }
+    for (name, value) in [("issue", &task.issue), ("pull", &task.pull_request), ("forge", &task.forge_error)] {
+        value.iter().for_each(|value| fact(name, value.clone()));
     }
 
     if !task.path.is_empty() {
