@@ -8,7 +8,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let read = |text: &str| Ticket::read("ticket", text).ok().map(|it| (it.files, it.map, it.checks));
     if let Ok(ticket) = Ticket::read("ticket", text) {
         assert_eq!(ticket::checks("ticket", &ticket.prompt).unwrap(), ticket.checks);
-        assert!(ticket.hidden().all(|hidden| !hidden.is_empty()));
+        assert!(metacore_core::ticket::hidden(&ticket.prompt).all(|hidden| !hidden.is_empty()));
         assert!(!metacore_core::task::title(&ticket.prompt).contains(char::is_control));
     }
     if !text.contains(['\r', '\u{feff}']) {

@@ -103,6 +103,13 @@ impl Tools {
         self.install("browser", "npm", &script).map(drop)
     }
 
+    /// Gitea, and what is published of GitHub's and GitLab's APIs. Returns the folder of `gh` and `glab`.
+    pub fn forges(&self) -> Result<PathBuf> {
+        self.conda("gitea", "gitea=1.25.5")?;
+        self.npm("forge-descriptions", "@octokit/openapi@24.0.0 @gitbeaker/core@43.8.0")?;
+        self.conda("forge-programs", "gh=2.102.0 glab=1.91.0")
+    }
+
     pub fn go(&self) -> Result<PathBuf> {
         self.conda("go", "go-nocgo=1.26.3")
     }

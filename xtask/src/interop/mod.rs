@@ -25,6 +25,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("receipts", receipts),
     ("postgres", postgres),
     ("remote", remote),
+    ("forge", forge),
     ("console", console),
     ("install", install),
 ];
@@ -124,6 +125,15 @@ fn limits(tools: &Tools) -> Result<()> {
 fn receipts(tools: &Tools) -> Result<()> {
     tools.virtualenv("receipts", "crates/metacore/tests/interop/requirements-receipts.txt")?;
     Suite::build(tools, "metacore", "interop")?.run(Setting::Offline, &[], &["--ignored", "receipts::"])
+}
+
+fn forge(tools: &Tools) -> Result<()> {
+    let programs = tools.forges()?;
+    tools.virtualenv("forge-clients", "crates/metacore/tests/interop/forge/requirements.txt")?;
+    let suite = Suite::build(tools, "metacore", "interop")?;
+    suite.run(Setting::Offline, &[programs], &["--ignored", "forge::hosted::"])?;
+    // Gitea refuses to run as root.
+    suite.run(if tools.is_root()? { Setting::Nobody } else { Setting::Plain }, &[], &["--ignored", "forge::gitea::"])
 }
 
 fn cheats(tools: &Tools) -> Result<()> {

@@ -44,15 +44,15 @@ impl IssueTicket {
     pub fn request(self, given: NewTask) -> NewTask {
         let Ticket { prompt, files, map, .. } = self.ticket;
         let prompt = if given.prompt.trim().is_empty() { prompt } else { format!("{prompt}\n\n{}", given.prompt) };
-        let files = if given.files.is_empty() { files } else { given.files };
-        NewTask {
+        let mut request = NewTask {
             branch: if given.branch.is_empty() { default_branch(&prompt) } else { given.branch },
-            hitl: if files.is_empty() { Some(true) } else { given.hitl },
-            files: if files.is_empty() { vec!["**".into()] } else { files },
+            files: if given.files.is_empty() { files } else { given.files },
             map: given.map.or(map),
             prompt,
             ..given
-        }
+        };
+        request.open_an_empty_scope();
+        request
     }
 
     /// Whoever labelled it cannot have read all that the agent will.

@@ -2,6 +2,7 @@
 
 mod access;
 mod away;
+mod forges;
 mod holds;
 mod landings;
 mod lifecycle;

@@ -130,6 +130,11 @@ impl Site {
         repo_settings(&self.settings(), source).is_some_and(|repo| repo.merge == Some(MergeMode::PullRequest))
     }
 
+    /// Whether `source` is a URL for which the operator has set up a forge.
+    pub fn is_kept_by_a_forge(&self, source: &str) -> bool {
+        local_path(source).is_none() && self.own_settings(source).uses_a_forge()
+    }
+
     pub(super) fn poll(&self, source: &str) -> Duration {
         self.own_settings(source).forge.poll.map_or(USUAL_POLL, |span| span.0)
     }
@@ -165,7 +170,7 @@ impl Site {
 
     /// The token for git, where the operator has set up a forge that git reaches over HTTP.
     pub async fn git_login(&self, source: &str) -> Option<String> {
-        let own = Some(self.own_settings(source)).filter(RepoSettings::uses_a_forge)?;
+        let own = self.is_kept_by_a_forge(source).then(|| self.own_settings(source))?;
         let forge = Box::pin(self.forge(source)).await.ok()?;
         forge.location.serves(&own.source).then(|| forge.token.for_git())
     }

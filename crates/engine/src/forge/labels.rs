@@ -67,8 +67,9 @@ impl Labels {
 
     /// Says whether an issue is due because its task is over.
     pub fn release(&mut self, board: &Board) -> bool {
+        let before = self.taken.len();
         self.due.extend(self.taken.extract_if(.., |_, url| board.task_of(url).is_none()));
-        !self.due.is_empty()
+        self.taken.len() < before
     }
 
     /// One issue that cannot be read now keeps no other waiting, and stays due.
@@ -101,6 +102,8 @@ impl Labels {
     }
 
     async fn take(&mut self, engine: &Engine, forge: &Connection, bell: &Bell, number: u64) -> Result<()> {
+        // A slip in the operator's file is no reason to refuse an issue.
+        engine.site.refresh()?;
         let (thread, label) = (Thread::Issue(number), &self.label);
         let issue = forge.surviving_issue(number).await?.filter(|issue| self.asks_for_work(issue));
         self.blocked.remove(&number);
@@ -111,7 +114,10 @@ impl Labels {
             let case = Case { engine, forge, source: &self.source, issue: &issue, labelling };
             match case.judge(earlier.as_ref()).await? {
                 Outcome::Taken => self.unblock(number),
-                Outcome::Blocked(blocked) => return Ok(drop(self.blocked.insert(number, blocked))),
+                Outcome::Blocked(blocked) => {
+                    self.blocked.insert(number, blocked);
+                    return Ok(());
+                }
                 Outcome::Refused(why) => {
                     engine.say_once(forge, thread, &case.subject("refused"), &intake::not_taken(&why)).await?;
                     forge.unlabel(number, label).await?;

@@ -7,11 +7,11 @@ use std::time::Duration;
 use metacore_contracts::Timestamp;
 use metacore_contracts::forge::{Issue, Thread};
 use metacore_forges::ErrorKind;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
-use super::SKEW;
 use super::labels::Labels;
 use super::webhook::{Bell, Nudge};
+use super::{IN_FLIGHT, SKEW};
 use crate::{Engine, Result};
 
 /// How far each question overlaps the last. GitLab stamps an issue at most once a minute, and replicas lag.
@@ -40,17 +40,18 @@ pub(super) async fn watch(engine: Engine, source: String) {
     let (bell, since) = (engine.site.forges.bell(&source), crate::now().minus(SKEW));
     let (mut board, mut reloaded) = (engine.supervisor.board.subscribe(), engine.site.reloaded.subscribe());
     let mut watcher = Watcher { engine, source, bell, since, newest: None, seen: BTreeMap::new(), labels: None };
-    let mut failures = 0;
+    let (mut failures, mut trouble) = (0, None);
     loop {
-        if let Err(error) = watcher.sweep().await {
-            let Watcher { engine, source, .. } = &watcher;
-            tracing::warn!(source, "the forge cannot be watched: {}", engine.site.redact(&error.in_full()));
-            _ = tokio::time::timeout(engine.rest_after(source, failures), reloaded.changed()).await;
-            failures += 1;
-            continue;
+        let outcome = watcher.sweep().await;
+        let (Watcher { engine, source, .. }, swept) = (&watcher, Instant::now());
+        let cause = outcome.err().map(|error| engine.site.redact(&error.in_full()));
+        if let Some(cause) = cause.as_ref().filter(|_| cause != trouble) {
+            tracing::warn!(source, "the forge cannot be watched: {cause}");
         }
-        let swept = Instant::now();
-        failures = 0;
+        // One issue that cannot be taken must not slow the others down, so a failure never stretches the poll.
+        let (poll, rest) = (engine.site.poll(source), engine.rest_after(source, failures));
+        let wait = if cause.is_some() { poll.max(IN_FLIGHT).min(rest) } else { poll };
+        (failures, trouble) = (if cause.is_some() { failures + 1 } else { 0 }, cause);
         loop {
             tokio::select! {
                 biased;
@@ -61,8 +62,12 @@ pub(super) async fn watch(engine: Engine, source: String) {
                     break;
                 }
                 _ = reloaded.changed() => break,
-                _ = board.changed() => if watcher.labels.as_mut().is_some_and(|labels| labels.release(&board.borrow())) { break },
-                () = sleep(watcher.engine.site.poll(&watcher.source).saturating_sub(swept.elapsed())) => break,
+                _ = board.changed() => {
+                    if watcher.labels.as_mut().is_some_and(|labels| labels.release(&board.borrow())) {
+                        break;
+                    }
+                }
+                () = sleep_until(swept + wait) => break,
             }
         }
     }

@@ -85,7 +85,7 @@ impl Engine {
         let default = match (default, &target) {
             (Some(default), _) => default,
             (None, Some(target)) if !is_new => target.clone(),
-            (None, _) if self.site.git_login(&source).await.is_some() => {
+            (None, _) if self.site.is_kept_by_a_forge(&source) => {
                 self.site.forge(&source).await?.project().await?.default_branch
             }
             // With a detached HEAD, the first target is as good a default as any.

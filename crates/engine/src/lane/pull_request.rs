@@ -10,7 +10,7 @@ use metacore_core::forge::pull::{self, Step};
 use metacore_core::forge::{MergedTree, News};
 use metacore_core::{Fault, Mergeable, Refusal, Task, commit};
 use metacore_forges::{ErrorKind, Merge};
-use metacore_gates::{Request, Reuse};
+use metacore_gates::{Confirm, Request};
 
 use super::{Built, Runner};
 use crate::forge::{Connection, IN_FLIGHT};
@@ -173,7 +173,7 @@ impl Runner {
                 let _waiting = errand.waiting("the test of the tree that the forge merged");
                 let base = repo.own_change(commit).await?.map_or(commit, |change| change.base);
                 let request = errand.request(base, commit, errand.rulebook.queue_gates(&task.spec))?;
-                let request = Request { reuse: Reuse::ConfirmFailures, ..request };
+                let request = Request { confirm: Confirm::AtOnce, ..request };
                 let results = self.engine.shutdown.run_until_cancelled(repo.measure(&request)).await;
                 MergedTree::Other(results.ok_or_else(Error::stopping)?)
             }

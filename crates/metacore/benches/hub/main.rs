@@ -5,6 +5,9 @@ mod commands;
 mod console;
 #[path = "../../tests/fakes/mod.rs"]
 mod fakes;
+#[path = "../../tests/support/forge/mod.rs"]
+mod forge;
+mod forges;
 mod load;
 mod merging;
 mod nodes;
@@ -33,6 +36,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("browser", console::browser),
     ("agents", agents::many),
     ("output", agents::flood),
+    ("forge", forges::requests_made),
     ("remote", remote::many),
     ("completion", remote::completion),
     ("postgres", nodes::events),

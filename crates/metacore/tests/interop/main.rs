@@ -5,6 +5,7 @@ mod cheats;
 mod console;
 #[path = "../fakes/mod.rs"]
 mod fakes;
+mod forge;
 mod installs;
 mod model;
 mod nodes;

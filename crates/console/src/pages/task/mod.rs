@@ -186,6 +186,12 @@ fn facts(task: &TaskView) -> Markup {
                 @if let Some(work) = task.commit { (fact("Commit", &commit(work))) }
                 @if let Some(branch) = &task.offered { (fact("Branch", &html! { code { (branch) } })) }
                 @if let Some(why) = &task.not_offered { (fact("No branch", &prose(why))) }
+                @for (name, url) in [("Issue", &task.issue), ("Pull request", &task.pull_request)] {
+                    @if let Some(url) = url.as_ref().filter(|url| url.starts_with("https://") || url.starts_with("http://")) {
+                        (fact(name, &html! { a href=(url) rel="noreferrer" { (url) } }))
+                    }
+                }
+                @if let Some(why) = &task.forge_error { (fact("Forge", &prose(why))) }
                 @if !task.after.is_empty() {
                     (fact("After", &html! { @for id in &task.after { (task_link(*id)) " " } }))
                 }

@@ -128,7 +128,7 @@ fn tell(task: &TaskView, event: &Event, by: &str, agent: &str) -> Option<Moment>
             moment(Icon::Alert, "warn", html! { strong { "Held: " (hold.kind) ". " } (prose(&hold.cause)) })
         }
         Event::Retried => plain(Icon::Return, "busy", &format!("The {by} retried it")),
-        Event::Unblocked => plain(Icon::Play, "quiet", "The checkout is clear again"),
+        Event::Unblocked => plain(Icon::Play, "quiet", "Nothing is in its way any more"),
         Event::Cancelled { reason } => plain(Icon::Ban, "quiet", "Cancelled").quoting(reason),
         Event::Failed { reason } => plain(Icon::Cross, "bad", "The worker gave up").quoting(reason),
         Event::Labelled { label } => plain(

@@ -92,7 +92,7 @@ fn a_missing_permission_is_named_and_loses_no_work() {
 
     let task = scene.begin("touch a", &[]);
 
-    let stuck = scene.until_task(&task, |task| task["hold"].is_object() && task["forge_error"].is_string());
+    let stuck = scene.hub.until_task(&task, |task| task["hold"].is_object() && task["forge_error"].is_string());
     assert_eq!(held(&stuck), "forge");
     assert_says(&word(&stuck["hold"]["message"]), &["lacks a permission", "Pull requests", "metacore retry t1"]);
     assert_says(&word(&stuck["forge_error"]), &["lacks a permission", "/issues/1/comments"]);
@@ -101,7 +101,7 @@ fn a_missing_permission_is_named_and_loses_no_work() {
     scene.hub.ok(&["retry", &task]);
     scene.until_closed(1);
     assert_eq!(scene.headlines(1), ["Work started", "Merged"]);
-    scene.until_task(&task, |task| task["forge_error"].is_null());
+    scene.hub.until_task(&task, |task| task["forge_error"].is_null());
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn a_push_to_a_protected_target_names_the_mode_that_works() {
 fn a_merge_that_the_forge_forbids_holds_the_task_until_a_person_makes_it() {
     let scene = with_ci(Scene::new(Kind::Github, BY_PULL_REQUEST));
     scene.trick("PUT /merge", usize::MAX, |_, _| Some(Reply::refusal(403, "Only administrators may merge")));
-    let pull = scene.until_waiting_for(&scene.begin("touch a", &[]), "checks");
+    let pull = scene.hub.until_pull_waits_for(&scene.begin("touch a", &[]), "checks");
     scene.forge().check(pull, "success", "");
     scene.until_reported(1, "Only administrators may merge");
 

@@ -12,13 +12,13 @@ const BRANCH: &str = "metacore/t1-improve-the-shop";
 /// A task for issue 1 whose pull request, number 2, waits for its check.
 fn waiting(rules: &str, commands: &str) -> Scene {
     let scene = with_ci(Scene::with_rules(Kind::Github, BY_PULL_REQUEST, rules));
-    assert_eq!(scene.until_waiting_for(&scene.begin(commands, &[]), "checks"), 2);
+    assert_eq!(scene.hub.until_pull_waits_for(&scene.begin(commands, &[]), "checks"), 2);
     scene
 }
 
 /// Passes the check of each head that the pull request gets, until the task has merged.
 fn until_merged(scene: &Scene, task: &str, pull: u64) -> serde_json::Value {
-    scene.until_task(task, |task| {
+    scene.hub.until_task(task, |task| {
         scene.forge().check(pull, "success", "");
         task["state"] == "MERGED"
     })
@@ -135,7 +135,7 @@ fn a_pull_request_that_someone_merges_or_closes_ends_its_task() {
     assert_eq!(scene.until_state("t1", "MERGED")["merged_commit"], commit);
     scene.until_closed(1);
 
-    let pull = scene.until_waiting_for(&scene.begin("touch c", &[]), "checks");
+    let pull = scene.hub.until_pull_waits_for(&scene.begin("touch c", &[]), "checks");
     scene.forge().touch(pull).is_closed = true;
     assert_says(&word(&scene.until_state("t2", "CANCELLED")["reason"]), &["pull/4 was closed"]);
     assert_says(&scene.until_reported(3, "Cancelled"), &["is on the branch `metacore/t2-"]);
@@ -157,7 +157,7 @@ fn a_pull_request_that_merged_other_work_has_not_merged_the_task() {
     scene.until_reported(1, "without all of its work");
 
     scene.forge().comment(1, "maintainer", "/metacore retry");
-    assert_eq!(scene.until_waiting_for("t1", "checks"), 3);
+    assert_eq!(scene.hub.until_pull_waits_for("t1", "checks"), 3);
     until_merged(&scene, "t1", 3);
     assert_eq!(scene.on_main("a").as_deref(), Some(""));
 }
@@ -166,7 +166,7 @@ fn a_pull_request_that_merged_other_work_has_not_merged_the_task() {
 fn a_pull_request_that_waits_lets_the_next_one_pass_and_then_resolves_its_conflict() {
     let scene = waiting(EITHER, "grep -q two notes.txt && echo both >notes.txt || echo first >notes.txt");
 
-    let second = scene.until_waiting_for(&scene.begin("echo two >notes.txt", &[]), "checks");
+    let second = scene.hub.until_pull_waits_for(&scene.begin("echo two >notes.txt", &[]), "checks");
     until_merged(&scene, "t2", second);
 
     until_merged(&scene, "t1", 2);

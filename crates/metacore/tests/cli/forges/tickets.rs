@@ -110,7 +110,7 @@ fn a_command_past_the_first_page_is_found_and_a_strangers_is_a_dead_letter() {
 
     scene.forge().comment(issue, "visitor", "/metacore approve");
     scene.forge().comment(issue, "maintainer", "/metacore rework\r\ndo: touch b");
-    scene.until_task("t1", |task| task["path"].as_array().unwrap().len() == 2 && task["hold"].is_object());
+    scene.hub.until_task("t1", |task| task["path"].as_array().unwrap().len() == 2 && task["hold"].is_object());
 
     assert_says(&scene.hub.ok(&["diff", "t1"]), &["b/a", "b/b"]);
     let letters = scene.hub.json(&["dlq", "list"]);

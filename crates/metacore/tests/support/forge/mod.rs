@@ -81,6 +81,28 @@ impl State {
     }
 }
 
+impl Hub {
+    /// The task, once there is one of which `holds` is true.
+    #[track_caller]
+    pub fn until_task(&self, id: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        let mut task = json!(null);
+        until(|| {
+            task = serde_json::from_str(&self.cli(&["show", id, "--json"]).stdout).unwrap_or_default();
+            holds(&task)
+        });
+        task
+    }
+
+    /// The number of the task's pull request, once that waits for `what`.
+    #[track_caller]
+    pub fn until_pull_waits_for(&self, id: &str, what: &str) -> u64 {
+        let waits = |task: &Value| {
+            task["pull_request"].is_string() && task["waiting"].as_str().is_some_and(|it| it.contains(what))
+        };
+        self.until_task(id, waits)["pull_request"].as_str().unwrap().rsplit('/').next().unwrap().parse().unwrap()
+    }
+}
+
 impl Scene {
     /// A project whose `main` takes no pushes, and a hub that knows it as `shop`, with `settings`.
     pub fn new(kind: Kind, settings: &str) -> Self {
@@ -159,29 +181,9 @@ impl Scene {
         self.hub.json(&[&["run", "--detach", "--ticket", &ticket], flags].concat())["id"].as_str().unwrap().to_owned()
     }
 
-    /// The task, once there is one of which `holds` is true.
-    #[track_caller]
-    pub fn until_task(&self, id: &str, holds: impl Fn(&Value) -> bool) -> Value {
-        let mut task = json!(null);
-        until(|| {
-            task = serde_json::from_str(&self.hub.cli(&["show", id, "--json"]).stdout).unwrap_or_default();
-            holds(&task)
-        });
-        task
-    }
-
     #[track_caller]
     pub fn until_state(&self, id: &str, state: &str) -> Value {
-        self.until_task(id, |task| task["state"] == state)
-    }
-
-    /// The number of the task's pull request, once that waits for `what`.
-    #[track_caller]
-    pub fn until_waiting_for(&self, id: &str, what: &str) -> u64 {
-        let waits = |task: &Value| {
-            task["pull_request"].is_string() && task["waiting"].as_str().is_some_and(|it| it.contains(what))
-        };
-        self.until_task(id, waits)["pull_request"].as_str().unwrap().rsplit('/').next().unwrap().parse().unwrap()
+        self.hub.until_task(id, |task| task["state"] == state)
     }
 
     /// The hub's comments on an issue or a pull request.

@@ -19,7 +19,7 @@ impl Scene {
             self.forge().comment(issue, "maintainer", "/metacore approve");
         };
         approve(1);
-        let pull = self.until_waiting_for("t1", "checks");
+        let pull = self.hub.until_pull_waits_for("t1", "checks");
         let first = self.head_of(pull);
         assert_eq!(self.forge().statuses[&first]["metacore/tests"].0, "success");
         self.forge().check(pull, "failure", "Misspelt. do: echo hello >greeting");
@@ -32,7 +32,7 @@ impl Scene {
         approve(3);
         until(|| self.head_of(pull) != second);
         self.forge().check(pull, "success", "");
-        self.until_waiting_for("t1", "a new review by maintainer");
+        self.hub.until_pull_waits_for("t1", "a new review by maintainer");
         assert_eq!(self.on_main("greeting"), None);
         self.forge().review(pull, "maintainer", true, "");
 
@@ -45,7 +45,7 @@ impl Scene {
         assert!(self.forge().items[&issue].labels.is_empty());
 
         let (unwanted, task) = (pull + 1, self.begin("touch unwanted", &[]));
-        let pull = self.until_waiting_for(&task, "checks");
+        let pull = self.hub.until_pull_waits_for(&task, "checks");
         self.forge().comment(pull, "maintainer", "/metacore aprove");
         self.until_reported(pull, "did you mean `approve`?");
         self.forge().comment(pull, "maintainer", "/metacore cancel");
