@@ -7,6 +7,7 @@ mod statement;
 use std::sync::Arc;
 
 use metacore_contracts::{CommitId, TaskId, TreeId, text};
+use metacore_core::forge::ForgeEvent;
 use metacore_core::task::Phase;
 use metacore_core::{Action, Caller, Entry, EntryRef, Event, Fault, Hub, HubEvent, Record, Refusal, State, Task};
 use metacore_store::{Head, Page};
@@ -62,7 +63,7 @@ impl Story {
                 Event::MergeStarted { intent } => {
                     self.tested = self.candidate.clone().filter(|it| it.commit == intent.to)
                 }
-                Event::MergeAbandoned => self.tested = None,
+                Event::MergeAbandoned | Event::Forge { change: ForgeEvent::MergedUntested } => self.tested = None,
                 Event::Merged { commit } => self.merged = Some((commit, entry.at)),
                 _ => {}
             },
