@@ -5,15 +5,10 @@ use std::net::TcpStream;
 use std::path::Path;
 use std::time::Duration;
 
-use serde_json::json;
-
 use crate::row;
-use crate::scene::{Daemon, hub_with, median, show, spread_out, wait_for_merges};
+use crate::scene::{Daemon, MANY_TASKS, fill, hub_with, median, show, spread_out};
 use crate::support::{Hub, NO_OP_GATE, OBEDIENT, finish};
 
-/// A debug build only shows that the benchmark runs.
-const TASKS: usize = if cfg!(debug_assertions) { 1000 } else { 100_000 };
-const CLIENTS: usize = 50;
 const RUNS: usize = 21;
 
 const PAGES: [&str; 15] = [
@@ -43,20 +38,11 @@ fn get(daemon: &Daemon, path: &str, cookie: &str) -> String {
     reply
 }
 
-/// Each page's time on a hub with five merged tasks, and `more` of which a tenth are held and the rest wait.
+/// Each page's time on a hub with `more` tasks than a few.
 fn page_times(more: usize) -> [Duration; PAGES.len()] {
     let hub = hub_with(20, spread_out);
     let daemon = Daemon::of(&hub);
-    wait_for_merges(&hub, &daemon.submit(&hub, 5, &json!({})));
-    let cancelled = daemon.submit(&hub, 1, &json!({"worker": "external"}));
-    hub.cli(&["cancel", &cancelled[0]]);
-    std::thread::scope(|clients| {
-        for client in 0..CLIENTS {
-            let task = json!({"worker": "external", "after": if client % 10 == 0 { &cancelled[..] } else { &[] }});
-            let (hub, daemon) = (&hub, &daemon);
-            clients.spawn(move || daemon.submit(hub, more / CLIENTS, &task));
-        }
-    });
+    fill(&hub, &daemon, more);
 
     let link = hub.json(&["open"])["url"].as_str().unwrap().to_owned();
     let signed_in = get(&daemon, &link[link.find("/sign-in").unwrap()..], "");
@@ -65,9 +51,9 @@ fn page_times(more: usize) -> [Duration; PAGES.len()] {
 }
 
 pub fn pages() {
-    let (full, small) = (page_times(TASKS), page_times(CLIENTS));
+    let (full, small) = (page_times(MANY_TASKS), page_times(50));
     for (page, (full, small)) in PAGES.iter().zip(full.into_iter().zip(small)) {
-        row(format!("`{page}`, with {TASKS} tasks"), show(full), "50 ms", format!("With 56: {}", show(small)));
+        row(format!("`{page}`, with {MANY_TASKS} tasks"), show(full), "50 ms", format!("With 56: {}", show(small)));
     }
 }
 

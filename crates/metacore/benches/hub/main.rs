@@ -3,6 +3,7 @@
 mod agents;
 mod commands;
 mod console;
+mod everywhere;
 #[path = "../../tests/fakes/mod.rs"]
 mod fakes;
 #[path = "../../tests/support/forge/mod.rs"]
@@ -42,6 +43,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("postgres", nodes::events),
     ("failover", nodes::failover),
     ("scaling", nodes::scaling),
+    ("everywhere", everywhere::calls),
 ];
 
 fn main() {

@@ -125,3 +125,20 @@ impl Daemon {
 pub fn wait_for_merges(hub: &Hub, ids: &[String]) {
     succeed(hub, &["wait"].into_iter().chain(ids.iter().map(String::as_str)).collect::<Vec<_>>());
 }
+
+/// A debug build only shows that a benchmark runs.
+pub const MANY_TASKS: usize = if cfg!(debug_assertions) { 1000 } else { 100_000 };
+
+/// Adds five merged tasks, a cancelled one, and `more` of which a tenth are held and the rest wait.
+pub fn fill(hub: &Hub, daemon: &Daemon, more: usize) {
+    const CLIENTS: usize = 50;
+    wait_for_merges(hub, &daemon.submit(hub, 5, &json!({"worker": "script"})));
+    let cancelled = daemon.submit(hub, 1, &json!({"worker": "external"}));
+    hub.cli(&["cancel", &cancelled[0]]);
+    std::thread::scope(|clients| {
+        for client in 0..CLIENTS {
+            let task = json!({"worker": "external", "after": if client % 10 == 0 { &cancelled[..] } else { &[] }});
+            clients.spawn(move || daemon.submit(hub, more / CLIENTS, &task));
+        }
+    });
+}

@@ -104,7 +104,9 @@ impl Postgres {
 impl Drop for Postgres {
     fn drop(&mut self) {
         // A plain drop would panic inside another runtime.
-        self.runtime.take().map(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
