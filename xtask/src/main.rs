@@ -37,7 +37,7 @@ fn bench(names: &[String]) -> Result<()> {
     if wants(&["postgres", "failover", "scaling"]) {
         shell.set_var("PATH", format!("{}:{}", tools.postgres()?.display(), shell.var("PATH")?));
     }
-    Ok(cargo(&shell).args(["bench", "--bench", "hub", "--"]).args(names).run()?)
+    Ok(cargo(&shell).args(["bench", "--package", "metacore", "--bench", "hub", "--"]).args(names).run()?)
 }
 
 /// In the root of the workspace.
