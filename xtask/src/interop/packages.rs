@@ -1,11 +1,12 @@
-//! The program as a user gets it, built outside the checkout.
+//! The program as a user gets it, built outside the checkout. Neither build is optimised: that takes five times as
+//! long, and shows no more of whether the sources are whole.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-/// Both builds keep their dependencies in the workspace's `target`, where a release build has them already.
+/// Both builds keep their dependencies in the workspace's `target`, where the tests' build has most already.
 fn shared_target(shell: &Shell) -> PathBuf {
     shell.current_dir().join("target")
 }
@@ -18,7 +19,8 @@ pub fn install_from_git(shell: &Shell, scratch: &Path) -> Result<()> {
         git -c user.name=Test -c user.email=test@example.com -c commit.gpgsign=false commit -qm Sources"#;
     cmd!(shell, "sh -ec {copy} sh {source}").quiet().run()?;
     let _outside = shell.push_dir(scratch);
-    let install = crate::cargo(shell).args(["install", "--locked", "--git", &format!("file://{}", source.display())]);
+    let install =
+        crate::cargo(shell).args(["install", "--debug", "--locked", "--git", &format!("file://{}", source.display())]);
     Ok(install.args(["metacore", "--root", "from-git", "--target-dir"]).arg(target).run()?)
 }
 
@@ -38,14 +40,14 @@ pub fn install_from_packages(shell: &Shell, scratch: &Path) -> Result<()> {
         }
     }
     let own = shell.read_file("Cargo.toml")?;
-    manifest += &own[own.find("[profile.release]").context("the workspace has no release profile")?..];
+    manifest += &own[own.find("[profile.dev]").context("the workspace has no profiles")?..];
     shell.write_file(crates.join("Cargo.toml"), manifest)?;
     shell.copy_file("Cargo.lock", &crates)?;
     {
         let _outside = shell.push_dir(&crates);
-        crate::cargo(shell).args(["build", "--release", "--package", "metacore", "--target-dir"]).arg(&target).run()?;
+        crate::cargo(shell).args(["build", "--package", "metacore", "--target-dir"]).arg(&target).run()?;
     }
-    let archive = crate::dist::archive(shell, &target.join("release/metacore"))?;
+    let archive = crate::dist::archive(shell, &target.join("debug/metacore"))?;
     let prefix = shell.create_dir(scratch.join("from-archive"))?;
     Ok(cmd!(shell, "tar -xzf {archive} -C {prefix} --strip-components=1").run()?)
 }
