@@ -1,5 +1,7 @@
 //! The store in one SQLite file.
 
+mod index;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -35,6 +37,7 @@ const MIGRATIONS: [&str; 2] = ["
     CREATE VIRTUAL TABLE words USING fts5 (text, content = '', detail = none, columnsize = 0, tokenize = ascii);
     CREATE VIRTUAL TABLE word_uses USING fts5vocab (words, instance);
     CREATE TABLE history (task INTEGER, seq INTEGER, PRIMARY KEY (task, seq)) STRICT, WITHOUT ROWID;
+    CREATE TABLE backlog (id INTEGER PRIMARY KEY, json TEXT NOT NULL) STRICT;
 
     INSERT INTO listings
         SELECT id, state, coalesce(json ->> '$.updated', 0), json ->> '$.spec.repo' FROM tasks WHERE json_valid(json);
@@ -92,6 +95,18 @@ impl Sqlite {
         Ok(result?)
     }
 
+    /// Reads the tables of the `index`, with every batch so far in them.
+    fn indexed<T>(&self, sql: &str, params: impl Params, read: fn(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>> {
+        if !self.read(index::is_behind)? || self.write(|db| Ok(index::catch_up(db)?)).is_ok() {
+            return self.rows(sql, params, read);
+        }
+        // A full disk must not hide tasks. Until it commits, a transaction this small is only in memory.
+        let mut writer = self.writer.lock();
+        let uncommitted = writer.transaction()?;
+        index::catch_up(&uncommitted)?;
+        Ok(uncommitted.prepare(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
+    }
+
     fn pairs<K: rusqlite::types::FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<(K, String)>> {
         self.rows(sql, params, |row| row.try_into())
     }
@@ -109,14 +124,14 @@ impl Sqlite {
         let sql = "SELECT id, coalesce(repo, ''), coalesce(said, ''), since FROM listings LEFT JOIN (
             SELECT doc, group_concat(term, ' ') AS said FROM word_uses WHERE length(term) <= 256 GROUP BY doc
         ) ON doc = id";
-        self.rows(sql, [], |row| {
+        self.indexed(sql, [], |row| {
             let words = row.get_ref(2)?.as_str()?.split_terminator(' ').map(str::to_owned).collect();
             Ok((Heading { task: row.get(0)?, repo: row.get(1)?, words }, row.get(3)?))
         })
     }
 
     pub(crate) fn all_history(&self) -> Result<Vec<(u32, u64)>> {
-        self.rows("SELECT task, seq FROM history", [], |row| row.try_into())
+        self.indexed("SELECT task, seq FROM history", [], |row| row.try_into())
     }
 
     pub(crate) fn all_records(&self) -> Result<Vec<(String, String, String)>> {
@@ -162,23 +177,6 @@ fn put(db: &Connection, record: &Record) -> Result<()> {
     Ok(())
 }
 
-fn index(db: &Connection, batch: &Batch) -> Result<()> {
-    let mut list = db.prepare_cached(
-        "INSERT INTO listings (id, state, since) VALUES (?1, ?2, ?3)
-        ON CONFLICT DO UPDATE SET state = ?2, since = ?3 WHERE state != ?2",
-    )?;
-    for task in &batch.tasks {
-        list.execute(params![task.id, task.state, batch.at_ms])?;
-    }
-    for heading in &batch.headings {
-        db.prepare_cached("UPDATE listings SET repo = ? WHERE id = ?")?.execute(params![heading.repo, heading.task])?;
-        db.prepare_cached("INSERT INTO words (rowid, text) VALUES (?, ?)")?
-            .execute(params![heading.task, heading.words.join(" ")])?;
-    }
-    let mut mention = db.prepare_cached("INSERT INTO history VALUES (?, ?)")?;
-    Ok(batch.history.iter().try_for_each(|pair| mention.execute(*pair).map(drop))?)
-}
-
 impl Store for Sqlite {
     fn head(&self) -> Result<Head> {
         self.read(head)
@@ -198,7 +196,7 @@ impl Store for Sqlite {
                 replace.execute(params![task.id, task.state, task.live, task.active, task.json])?;
             }
             batch.records.iter().try_for_each(|record| put(db, record))?;
-            index(db, batch)?;
+            index::note(db, batch)?;
             for (key, used) in &batch.keys {
                 db.prepare_cached("DELETE FROM keys WHERE at < ?")?
                     .execute([used.at_ms.saturating_sub(KEY_LIFETIME_MS)])?;
@@ -264,17 +262,17 @@ impl Store for Sqlite {
         let term = |(word, is_prefix)| format!("\"{word}\"{} ", if is_prefix { "*" } else { "" });
         let terms: String = page.terms().map(term).collect();
         let all = params![page.before.unwrap_or(u32::MAX), page.state, page.limit, page.since_ms, page.repo, terms];
-        self.pairs(&sql, &all[..all.len() - usize::from(page.words.is_empty())])
+        self.indexed(&sql, &all[..all.len() - usize::from(page.words.is_empty())], |row| row.try_into())
     }
 
     fn count(&self, state: &str, since_ms: u64) -> Result<u64> {
         let sql = "SELECT count(*) FROM listings WHERE state = ? AND since >= ?";
-        self.read(|db| db.prepare_cached(sql)?.query_row(params![state, since_ms], |row| row.get(0)))
+        Ok(self.indexed(sql, params![state, since_ms], |row| row.get(0))?[0])
     }
 
     fn history(&self, task: u32, limit: usize) -> Result<Vec<crate::Row>> {
         let sql = "SELECT seq, entry, hash FROM history JOIN log USING (seq) WHERE task = ? ORDER BY seq DESC LIMIT ?";
-        self.rows(sql, params![task, limit], |row| {
+        self.indexed(sql, params![task, limit], |row| {
             Ok(crate::Row { seq: row.get(0)?, entry: row.get(1)?, hash: row.get(2)? })
         })
     }
