@@ -67,7 +67,10 @@ impl Document {
     pub fn yaml(file: &str, text: &str, max_bytes: usize) -> Result<Self, Problem> {
         let text = bounded(file, text, max_bytes)?;
         let options = serde_saphyr::options! { strict_booleans: true };
-        let value: Value = serde_saphyr::from_str_with_options(&text, options).map_err(|error| {
+        // YAML does not take all of JSON: its strings may not hold every character.
+        let read =
+            crate::schema::parse(text.as_bytes()).or_else(|_| serde_saphyr::from_str_with_options(&text, options));
+        let value: Value = read.map_err(|error| {
             let message = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
             let hint = "correct that line; text that holds `: ` or starts with a symbol needs quotes";
             Problem::new(

@@ -80,3 +80,9 @@ fn json_with_a_repeated_key_or_endless_nesting_is_refused() {
     assert!(schema::parse("[".repeat(100_000).as_bytes()).is_err());
     assert_eq!(schema::parse(br#"{"a": [1, -1, 0.5, null, "x"]}"#), Ok(json!({"a": [1, -1, 0.5, null, "x"]})));
 }
+
+#[test]
+fn a_handoff_in_json_may_hold_characters_that_yaml_forbids() {
+    let summary = "\u{7f} \u{9b} \u{ffff}";
+    assert_eq!(Handoff::read(&json!({"summary": summary}).to_string()).unwrap().summary.unwrap(), summary);
+}

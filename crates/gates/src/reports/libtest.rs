@@ -12,6 +12,8 @@ use super::{note, plain};
 const UNNAMED: &str = "(unnamed)";
 const SUCCESSES: &str = "successes:";
 const MOST_TESTS: usize = 1_000_000;
+/// Each costs memory, and a summary of one line can claim any number.
+const MOST_UNNAMED: usize = 100_000;
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
@@ -102,7 +104,7 @@ impl Program {
         if let Some([passed, _, ignored]) = counts.filter(|_| self.listed.is_empty()) {
             let unnamed = |count, status| std::iter::repeat_n((UNNAMED.to_owned(), false, status), count);
             self.listed.extend(self.failures.iter().map(|name| (name.clone(), false, Status::Failed)));
-            if report.cases.len() < MOST_TESTS {
+            if report.cases.len() + passed + ignored <= MOST_UNNAMED {
                 self.listed.extend(unnamed(passed, Status::Passed).chain(unnamed(ignored, Status::Skipped)));
             }
         }

@@ -120,3 +120,10 @@ fn a_long_name_that_many_ids_would_repeat_is_refused() {
         [Some(super::too_large()), Some(super::too_large())]
     );
 }
+
+#[test]
+fn a_summary_that_claims_countless_tests_is_a_flaw_and_lists_none() {
+    let many = u64::MAX;
+    let text = format!("running {many} tests\ntest result: ok. {many} passed; {many} failed; 1 ignored; 0 measured\n");
+    assert_eq!(shown(libtest::parse(&text)), ["flawed"]);
+}
