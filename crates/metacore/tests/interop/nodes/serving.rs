@@ -79,6 +79,6 @@ fn the_hub_serves_tls_and_its_client_checks_the_certificate() {
     let python = crate::installed("prometheus/bin/python");
     let scrape = caller.command(&text(&python), &[&text(&crate::script("nodes/scrape.py")), &format!("{url}/metrics")]);
     let samples = finish(scrape, "").json();
-    assert_eq!((&samples["metacore_tasks MERGED"], &samples["metacore_slots agent"]), (&json!(1.0), &json!(4.0)));
+    assert_eq!((&samples["metacore_tasks MERGED"], &samples["metacore_slots agent"]), (&json!(1), &json!(4)));
     caller.env.remove("METACORE_URL");
 }
