@@ -111,11 +111,16 @@ fn start(home: &Home) -> Result<Running> {
     let mut daemon = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log).spawn()?;
     let mut line = String::new();
     BufReader::new(daemon.stdout.take().expect("stdout is piped")).read_line(&mut line)?;
-    // Reaped if it ends while this command still runs.
-    std::thread::spawn(move || daemon.wait());
     let died =
         || Error::unavailable("the daemon ended as it started").hint(format!("see {}", log_file(home).display()));
-    serde_json::from_str::<Result<Running>>(&line).map_err(|_| died())?
+    let started = serde_json::from_str::<Result<Running>>(&line).unwrap_or_else(|_| Err(died()));
+    // Reaped if it ends while this command still runs.
+    let ended = std::thread::spawn(move || daemon.wait());
+    if started.is_err() {
+        // It holds the home's lock until it has ended, and the next command may need that.
+        _ = ended.join();
+    }
+    started
 }
 
 pub async fn wait_for_end(home: &Home, pid: u32) -> Result<()> {
