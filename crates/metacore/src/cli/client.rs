@@ -25,7 +25,7 @@ fn given_token() -> Option<String> {
 impl Client {
     pub fn new(url: &str, token: String) -> Result<Self> {
         // A plain URL is this machine's daemon: no proxy, and no certificates to load.
-        let http = metacore_arbiters::http_client();
+        let http = metacore_http::http_client();
         let http = if url.starts_with("https:") { http } else { http.no_proxy().tls_certs_only([]) };
         let http = http.build().map_err(Error::unavailable)?;
         Ok(Self { http, url: url.trim_end_matches('/').to_owned(), token, as_orchestrator: false })
