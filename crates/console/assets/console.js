@@ -1,8 +1,8 @@
-// Keeps a page current, sends its forms and gives it keys. The pages themselves are rendered by the hub.
+// Fetches a page, keeps it current, sends its forms and gives it keys. The pages themselves are rendered by the hub.
 "use strict";
 
 const RECONNECT_MS = [250, 1000, 2000, 5000];
-/** Ages such as "5 min ago" grow without any change in the hub. */
+/** Ages such as "5m ago" grow without any change in the hub. */
 const AGEING_MS = 30_000;
 const CHORD_MS = 1500;
 const TOAST_MS = 5000;
@@ -26,6 +26,36 @@ function toast(words) {
   byId("toast")?.replaceChildren(words);
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => byId("toast")?.replaceChildren(), TOAST_MS);
+}
+
+// Asking the hub
+
+/**
+ * Every other port of this host is sent the cookie too. So the hub also wants the key, which only this origin has.
+ * @param {string} address
+ * @param {RequestInit} [options]
+ */
+const ask = (address, options) =>
+  fetch(address, { ...options, headers: { "metacore-console-key": localStorage.getItem("key") ?? "none" } });
+
+/** @param {string} address */
+const fetchPage = (address) =>
+  ask(address)
+    .then(async (response) => new DOMParser().parseFromString(await response.text(), "text/html"))
+    .catch(() => null);
+
+/** Puts the real page in the place of the blank one, and finds the place in it that the browser would have found. */
+async function fillIn() {
+  const page = await fetchPage(location.href);
+  if (!page) return toast("The hub did not answer. Reload this page.");
+  document.title = page.title;
+  document.body = page.body;
+
+  const [arrival] = performance.getEntriesByType("navigation");
+  const isBack = arrival instanceof PerformanceNavigationTiming && arrival.type !== "navigate";
+  if (isBack) scrollTo(0, Number(sessionStorage.getItem(location.href)));
+  else if (location.hash) location.replace(location.hash);
+  addEventListener("pagehide", () => sessionStorage.setItem(location.href, String(scrollY)));
 }
 
 // Keeping the page current
@@ -88,12 +118,9 @@ async function refresh() {
   while (isBehind && main?.dataset.refresh && !document.hidden) {
     isBehind = false;
     const [source, began] = [main.dataset.refresh, performance.now()];
-    const html = await fetch(source)
-      .then((response) => response.text())
-      .catch(() => "");
-    const page = new DOMParser().parseFromString(html, "text/html");
+    const page = await fetchPage(source);
     // A filter may have changed meanwhile.
-    if (page.getElementById("main") && source === main.dataset.refresh) {
+    if (page?.getElementById("main") && source === main.dataset.refresh) {
       document.title = page.title;
       for (const id of ["main", "sections"]) {
         const [old, fresh] = [byId(id), page.getElementById(id)];
@@ -127,32 +154,51 @@ function showConnection(state) {
   if (sign && sign.dataset.state !== state) sign.textContent = sign.dataset.state = state;
 }
 
-/** @type {EventSource | undefined} */
-let stream;
+/**
+ * The name and the data of each of the hub's server-sent events. An EventSource could not send the key.
+ * @param {Response} response
+ */
+async function* eventsOf({ ok, body }) {
+  if (!ok || !body) return;
+  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const events = (rest + chunk.value).split("\n\n");
+    rest = events.pop() ?? "";
+    for (const event of events) yield /^event: (\w+)\ndata: (.*)$/s.exec(event)?.slice(1) ?? [];
+  }
+}
+
+let connection = new AbortController();
 
 /** A browser allows six connections to a host, so only a tab that is in view holds one. */
-function connect(failures = 0) {
-  stream?.close();
+async function connect(failures = 0) {
+  connection.abort();
   if (document.hidden || !byId("connection")) return;
+  connection = new AbortController();
+  const { signal } = connection;
   const { task, cursor = "0" } = byId("lines")?.dataset ?? {};
-  const own = new EventSource(task ? `/live?${new URLSearchParams({ task, cursor })}` : "/live");
-  stream = own;
-  own.addEventListener("change", ({ data: version }) => {
-    failures = 0;
-    showConnection("Live");
-    if (version !== root.dataset.version) toast("The hub was upgraded. Reload this page.");
-    refresh();
-  });
-  own.addEventListener("lines", ({ data }) => addLines(JSON.parse(data)));
-  own.addEventListener("error", async () => {
-    const wasRefused = own.readyState === EventSource.CLOSED;
-    own.close();
-    const status = wasRefused && (await fetch("/live", { method: "HEAD" }).catch(() => null))?.status;
-    showConnection(status === 401 ? "Signed out" : "Reconnecting");
-    if (status === 401) return toast("This browser is signed out. Run metacore open in a terminal.");
-    await sleep(RECONNECT_MS[Math.min(failures, RECONNECT_MS.length - 1)] ?? 0);
-    if (stream === own) connect(failures + 1);
-  });
+  try {
+    const response = await ask(task ? `/live?${new URLSearchParams({ task, cursor })}` : "/live", { signal });
+    if (response.status === 401) {
+      showConnection("Signed out");
+      return toast("This browser is signed out. Run metacore open in a terminal.");
+    }
+    for await (const [name, data = ""] of eventsOf(response)) {
+      if (name === "lines") addLines(JSON.parse(data));
+      if (name !== "change") continue;
+      failures = 0;
+      showConnection("Live");
+      if (data !== root.dataset.version) toast("The hub was upgraded. Reload this page.");
+      refresh();
+    }
+  } catch {
+    // A stream that breaks is opened again, like one that ends.
+  }
+  if (signal.aborted) return;
+  showConnection("Reconnecting");
+  await sleep(RECONNECT_MS[Math.min(failures, RECONNECT_MS.length - 1)] ?? 0);
+  if (!signal.aborted) connect(failures + 1);
 }
 
 // Forms
@@ -175,8 +221,7 @@ async function send(form, submitter) {
   form.ariaBusy = "true";
   let said = "The hub did not answer. Check whether this took effect before you send it again.";
   try {
-    const headers = { "metacore-console-key": localStorage.getItem("key") ?? "" };
-    const response = await fetch(form.action, { method: "POST", headers, body: fieldsOf(form, submitter) });
+    const response = await ask(form.action, { method: "POST", body: fieldsOf(form, submitter) });
     said = await response.text();
     if (response.ok) {
       sessionStorage.setItem("said", said);
@@ -267,14 +312,14 @@ document.addEventListener("keydown", (event) => {
 
 // Starting
 
-document.addEventListener("DOMContentLoaded", () => {
-  const [signedIn, goOn, log] = [byId("signed-in"), byId("go-on"), byId("lines")];
+document.addEventListener("DOMContentLoaded", async () => {
+  const signedIn = byId("signed-in");
   if (signedIn instanceof HTMLAnchorElement) {
-    // Unlike a cookie, this is not shared with other ports.
     localStorage.setItem("key", signedIn.dataset.key ?? "");
     return location.replace(signedIn.href);
   }
-  if (goOn instanceof HTMLAnchorElement && location.pathname !== "/sign-in") goOn.pathname = location.pathname;
+  if (byId("blank")) await fillIn();
+  const log = byId("lines");
   if (log) log.scrollTop = log.scrollHeight;
 
   const said = sessionStorage.getItem("said");

@@ -154,6 +154,12 @@ fn document(title: &str, body: Markup) -> Html<String> {
     Html(text::printable(&page.into_string()).into_owned())
 }
 
+/// The same at every address, and for everyone. The script puts the real page in its place.
+pub fn blank() -> Html<String> {
+    let needs = "The console needs JavaScript, and a sign-in with `metacore open`.";
+    document("Loading", html! { noscript #blank { (prose(needs)) } })
+}
+
 /// A page with no navigation, which needs no session.
 pub fn notice(title: &str, content: Markup) -> Html<String> {
     let body = html! {
@@ -173,8 +179,7 @@ impl From<Error> for Failure {
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let (title, way_on) = match self.0.fault {
-            // A browser withholds the cookie from a link on another site, and sends it with a link on this page.
-            Fault::Unauthenticated => ("Sign in", html! { a #go-on href="/" { "Signed in already? Go on" } }),
+            Fault::Unauthenticated => ("Sign in", html! { a href="/" { "Signed in already? Go to the inbox" } }),
             Fault::NotFound => ("Not found", html! { a href="/tasks" { "Search the tasks" } }),
             _ => ("This page cannot be shown", html! { a href="/" { "Back to the inbox" } }),
         };

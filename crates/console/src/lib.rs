@@ -1,4 +1,4 @@
-//! The web console: pages that are rendered here, and one script that keeps them current.
+//! The web console: pages that are rendered here, and one script that fetches them and keeps them current.
 //!
 //! It reads and acts through the engine's calls, as the HTTP interface does, and knows no rules. All that it loads is
 //! built into the program. Markup is written only through `maud`, which escapes whatever is put into it.

@@ -2,13 +2,13 @@
 
 use axum::extract::{Form, FromRequest, FromRequestParts, Query, Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Uri, header};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use maud::html;
 use metacore_contracts::text;
 use metacore_core::Caller;
 use metacore_core::sign_in::SESSION_LIFETIME;
-use metacore_engine::{Engine, Error, signed_out};
+use metacore_engine::{Engine, Error, Session, signed_out};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -23,13 +23,17 @@ fn cookie_name(engine: &Engine) -> String {
     format!("metacore-{}", engine.hub_id())
 }
 
-/// Any other server on the host can set a cookie of the same name, so each is tried.
-fn find_session(engine: &Engine, headers: &HeaderMap) -> Result<(String, Caller), Error> {
+/// Any other server on the host can set a cookie of the same name, so there may be several.
+fn cookies(engine: &Engine, headers: &HeaderMap) -> Vec<String> {
     let start = cookie_name(engine) + "=";
-    let lines: Vec<_> =
-        headers.get_all(header::COOKIE).iter().map(|it| String::from_utf8_lossy(it.as_bytes())).collect();
-    let mut cookies = lines.iter().flat_map(|line| line.split(';')).filter_map(|pair| pair.trim().strip_prefix(&start));
-    cookies.find_map(|cookie| Some((cookie.to_owned(), engine.session(cookie).ok()?))).ok_or_else(signed_out)
+    let pairs = headers.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+    pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(&start)).map(str::to_owned).collect()
+}
+
+fn find_session(engine: &Engine, headers: &HeaderMap) -> Result<(Session, Caller), Error> {
+    let key = headers.get(KEY_HEADER).and_then(|key| key.to_str().ok()).unwrap_or_default();
+    let mut sessions = cookies(engine, headers).into_iter().map(|cookie| Session { cookie, key: key.to_owned() });
+    sessions.find_map(|session| engine.caller_of(&session).ok().map(|caller| (session, caller))).ok_or_else(signed_out)
 }
 
 /// A signed-in browser's request to read.
@@ -37,15 +41,22 @@ pub struct Visit {
     pub engine: Engine,
     pub caller: Caller,
     pub uri: Uri,
-    cookie: String,
+    session: Session,
 }
 
 impl FromRequestParts<Engine> for Visit {
-    type Rejection = Failure;
+    type Rejection = Response;
 
-    async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self, Failure> {
-        let (cookie, caller) = find_session(engine, &parts.headers)?;
-        Ok(Self { engine: engine.clone(), caller, uri: parts.uri.clone(), cookie })
+    async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self, Response> {
+        // A browser that follows a link cannot send the key. It gets an empty page, whose script asks again.
+        if !parts.headers.contains_key(KEY_HEADER) {
+            let has_a_session = cookies(engine, &parts.headers).iter().any(|cookie| engine.is_session(cookie));
+            let status = if has_a_session { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
+            return Err((status, frame::blank()).into_response());
+        }
+        let (session, caller) =
+            find_session(engine, &parts.headers).map_err(|error| Failure::from(error).into_response())?;
+        Ok(Self { engine: engine.clone(), caller, uri: parts.uri.clone(), session })
     }
 }
 
@@ -55,7 +66,7 @@ impl Visit {
     }
 
     pub fn is_still_signed_in(&self) -> bool {
-        self.engine.session(&self.cookie).is_ok()
+        self.engine.caller_of(&self.session).is_ok()
     }
 }
 
@@ -63,7 +74,7 @@ fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T, Error> {
     Ok(Query::try_from_uri(uri).map_err(|error| Error::invalid(error).hint("check the page's address"))?.0)
 }
 
-/// A form that a signed-in page has sent, with its session's key.
+/// A form that a signed-in page has sent.
 pub struct Sent {
     pub engine: Engine,
     pub caller: Caller,
@@ -74,9 +85,7 @@ impl FromRequest<Engine> for Sent {
     type Rejection = Refused;
 
     async fn from_request(request: Request, engine: &Engine) -> Result<Self, Refused> {
-        let (cookie, _) = find_session(engine, request.headers())?;
-        let key = request.headers().get(KEY_HEADER).and_then(|key| key.to_str().ok());
-        let caller = engine.keyed_session(&cookie, key.unwrap_or_default())?;
+        let (_, caller) = find_session(engine, request.headers())?;
         let Form(fields) = Form::from_request(request, engine).await.map_err(Error::invalid)?;
         Ok(Self { engine: engine.clone(), caller, fields })
     }
@@ -106,7 +115,7 @@ struct Link {
     task: Option<metacore_contracts::TaskId>,
 }
 
-/// Answers with a page and not a redirect. After a redirect from another site a browser withholds a strict cookie.
+/// Answers with a page and not a redirect, since a script must put the key away.
 pub async fn sign_in(State(engine): State<Engine>, uri: Uri) -> Shown {
     let Link { code, task } = query(&uri)?;
     let session = engine.sign_in(&code).await?;

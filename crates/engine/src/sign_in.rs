@@ -1,7 +1,7 @@
 //! The console's credentials. Each is a signed ticket, so any node that has the hub's secret can check it.
 //!
 //! A browser sends a cookie to every port of a host, and so to any server that an agent starts on loopback. The
-//! session in the cookie therefore only reads. A change needs the session's key too, which a page keeps in its origin.
+//! cookie therefore opens nothing without the session's key, which a page keeps in its origin's storage.
 
 use std::time::Duration;
 
@@ -35,8 +35,7 @@ impl Engine {
 
     pub fn sign_in_link(&self, caller: Caller) -> Result<SignInLink> {
         caller.may(Action::Operate)?;
-        let base = self.public_url().unwrap_or_else(|| self.site.url.clone());
-        let url = format!("{}{SIGN_IN_PATH}?code={}", base.trim_end_matches('/'), self.issue(LINK, LINK_LIFETIME)?);
+        let url = format!("{}{SIGN_IN_PATH}?code={}", self.console_url(), self.issue(LINK, LINK_LIFETIME)?);
         Ok(SignInLink { url, expires_in_seconds: LINK_LIFETIME.as_secs() })
     }
 
@@ -45,7 +44,7 @@ impl Engine {
         let expires = self.expiry(LINK, code).ok_or(Refusal::SpentLink)?;
         self.decide(Command::Operate(Caller::Operator, Operation::SignIn { link: Digest::of(code), expires })).await?;
         let cookie = self.issue(SESSION, SESSION_LIFETIME)?;
-        Ok(Session { key: self.signature(KEY, &cookie), cookie })
+        Ok(Session { key: self.signature(&self.key_purpose(), &cookie), cookie })
     }
 
     /// Ends every session, in every browser.
@@ -53,15 +52,24 @@ impl Engine {
         self.decide(Command::Operate(caller, Operation::SignOut)).await.map(drop)
     }
 
-    /// Who may read with this cookie.
-    pub fn session(&self, cookie: &str) -> Result<Caller> {
-        let is_live = self.expiry(SESSION, cookie).is_some_and(|expires| expires > crate::now());
-        is_live.then_some(Caller::Operator).ok_or_else(signed_out)
+    /// Whether the cookie is of a session that has not ended. That alone gives no right.
+    pub fn is_session(&self, cookie: &str) -> bool {
+        self.expiry(SESSION, cookie).is_some_and(|expires| expires > crate::now())
     }
 
-    /// Who may make changes with this cookie and key.
-    pub fn keyed_session(&self, cookie: &str, key: &str) -> Result<Caller> {
-        if self.has_signed(KEY, cookie, key) { self.session(cookie) } else { Err(signed_out()) }
+    pub fn caller_of(&self, Session { cookie, key }: &Session) -> Result<Caller> {
+        (self.has_signed(&self.key_purpose(), cookie, key) && self.is_session(cookie))
+            .then_some(Caller::Operator)
+            .ok_or_else(signed_out)
+    }
+
+    fn console_url(&self) -> String {
+        self.public_url().as_deref().unwrap_or(&self.site.url).trim_end_matches('/').to_owned()
+    }
+
+    /// A key is good at one address. Once the hub has left a port, an open page sends its key to whoever takes it.
+    fn key_purpose(&self) -> String {
+        format!("{KEY} {}", self.console_url())
     }
 
     fn issue(&self, purpose: &str, lifetime: Duration) -> Result<String> {

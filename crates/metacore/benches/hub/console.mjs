@@ -26,6 +26,7 @@ async function untilUsable(page, task) {
   for (let run = 0; run < RUNS; run++) {
     await visit(page, "/dlq");
     await page.goto(new URL(`/tasks/${task}`, page.url()).href);
+    await page.waitForFunction(() => document.querySelector(".file") !== null);
     await page.keyboard.press("j");
     const painted = () =>
       new Promise((resolve, reject) => {

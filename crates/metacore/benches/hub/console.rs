@@ -29,9 +29,9 @@ const PAGES: [&str; 15] = [
     "/audit",
 ];
 
-fn get(daemon: &Daemon, path: &str, cookie: &str) -> String {
+fn get(daemon: &Daemon, path: &str, headers: &str) -> String {
     let (mut connection, mut reply) = (TcpStream::connect(&daemon.address).unwrap(), String::new());
-    let request = format!("GET {path} HTTP/1.0\r\nHost: localhost\r\nCookie: {cookie}\r\n\r\n");
+    let request = format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n{headers}\r\n");
     connection.write_all(request.as_bytes()).unwrap();
     connection.read_to_string(&mut reply).unwrap();
     assert!(reply.starts_with("HTTP/1.0 200"), "{path}: {reply}");
@@ -47,7 +47,9 @@ fn page_times(more: usize) -> [Duration; PAGES.len()] {
     let link = hub.json(&["open"])["url"].as_str().unwrap().to_owned();
     let signed_in = get(&daemon, &link[link.find("/sign-in").unwrap()..], "");
     let cookie = signed_in.split("set-cookie: ").nth(1).unwrap().split(';').next().unwrap();
-    PAGES.map(|path| median(RUNS, || get(&daemon, path, cookie)))
+    let key = signed_in.split("data-key=\"").nth(1).unwrap().split('"').next().unwrap();
+    let session = format!("Cookie: {cookie}\r\nMetacore-Console-Key: {key}\r\n");
+    PAGES.map(|path| median(RUNS, || get(&daemon, path, &session)))
 }
 
 pub fn pages() {

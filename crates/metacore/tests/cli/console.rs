@@ -28,15 +28,21 @@ impl Hub {
         format!("GET {}", &link[link.find("/sign-in").unwrap()..])
     }
 
-    /// A client with the cookie alone, and one with the key too.
-    fn browsers(&self) -> (Client, Client) {
+    /// The headers of a new session: its cookie and its key.
+    fn session(&self) -> [String; 2] {
         let line = self.sign_in_line();
         let (_, headers, page) = self.stranger().exchange(&line, "");
         let key = page.split("data-key=\"").nth(1).unwrap().split('"').next().unwrap();
         let cookie = headers["set-cookie"].split(';').next().unwrap();
-        let reader = self.stranger().with(&format!("Cookie: other=é; {cookie}")).with(FORM);
-        let writer = reader.with(&format!("Metacore-Console-Key: {key}"));
-        (reader, writer)
+        [format!("Cookie: other=é; {cookie}"), format!("Metacore-Console-Key: {key}")]
+    }
+
+    fn browser(&self) -> Client {
+        self.resume(&self.session())
+    }
+
+    fn resume(&self, [cookie, key]: &[String; 2]) -> Client {
+        self.stranger().with(FORM).with(cookie).with(key)
     }
 
     fn held_approval(&self) -> String {
@@ -69,19 +75,19 @@ fn a_link_becomes_a_strict_cookie_once_and_a_restart_changes_neither() {
 fn every_page_needs_a_session_has_a_strict_policy_and_changes_nothing() {
     let hub = Hub::plain();
     let approval = hub.held_approval();
-    let ((reader, writer), stranger) = (hub.browsers(), hub.stranger());
+    let (browser, stranger) = (hub.browser(), hub.stranger());
     let before = hub.events();
 
     for page in PAGES.map(|path| format!("GET {path}")) {
         assert_eq!(stranger.open(&page, "").0, 401, "{page}");
-        let (status, headers, html) = reader.exchange(&page, "");
+        let (status, headers, html) = browser.exchange(&page, "");
         assert_eq!((status, &*headers["cache-control"]), (200, "no-store"), "{page}");
         assert_says(&headers["content-security-policy"], &["default-src 'none'", "frame-ancestors 'none'"]);
         assert!(!headers["content-security-policy"].contains("unsafe") && !html.contains("mct_"), "{page}");
     }
     assert_eq!(stranger.open("GET /live", "").0, 401);
-    assert_eq!(writer.open(&format!("GET /tasks/t1/approve?{approval}"), &approval).0, 405);
-    assert_eq!(["t2", "nonsense"].map(|id| reader.open(&format!("GET /tasks/{id}"), "").0), [404, 404]);
+    assert_eq!(browser.open(&format!("GET /tasks/t1/approve?{approval}"), &approval).0, 405);
+    assert_eq!(["t2", "nonsense"].map(|id| browser.open(&format!("GET /tasks/{id}"), "").0), [404, 404]);
     assert_eq!(hub.events(), before);
 }
 
@@ -89,7 +95,7 @@ fn every_page_needs_a_session_has_a_strict_policy_and_changes_nothing() {
 fn a_foreign_host_or_origin_is_refused_on_every_route_whatever_its_credentials() {
     let hub = Hub::plain();
     let approval = hub.held_approval();
-    let operator = hub.browsers().1.with_token(&hub.token("operator"));
+    let operator = hub.browser().with_token(&hub.token("operator"));
 
     for foreign in ["Host: hub.example.com", "Origin: https://example.com", "Origin: http://127.0.0.1:1"] {
         for line in ["GET /", "GET /v1/tasks", "GET /openapi.json", "POST /mcp", "POST /tasks/t1/approve"] {
@@ -115,16 +121,48 @@ fn behind_a_public_url_the_link_names_it_and_the_cookie_needs_tls() {
 }
 
 #[test]
-fn the_cookie_alone_changes_nothing_and_no_other_role_gets_a_link() {
+fn neither_the_cookie_nor_the_key_alone_reads_or_changes_anything() {
     let hub = Hub::plain();
-    let approval = hub.held_approval();
-    let (reader, _) = hub.browsers();
+    let ([cookie, key], [_, another_key]) = (hub.session(), hub.session());
+    let stranger = hub.stranger().with(FORM);
+    let (blank, approval) = (stranger.exchange("GET /", "").2, hub.held_approval());
+    let with_the_cookie = stranger.with(&cookie);
+    let mismatched = [stranger.with(&key), with_the_cookie.with(&another_key)];
 
-    for client in [&reader, &reader.with("Metacore-Console-Key: 0")] {
+    for page in PAGES.into_iter().chain(["/live", "/tasks/t99"]).map(|path| format!("GET {path}")) {
+        let (status, _, html) = with_the_cookie.exchange(&page, "");
+        assert_eq!((status, &html), (200, &blank), "{page}");
+        assert!(mismatched.iter().all(|client| client.open(&page, "").0 == 401), "{page}");
+    }
+    for client in mismatched.iter().chain([&with_the_cookie]) {
         for path in ["/tasks/t1/approve", "/tasks", "/queue", "/dlq", "/canaries", "/sign-out", "/v1/sign-in-links"] {
             assert_eq!(client.open(&format!("POST {path}"), &approval).0, 401, "{path}");
         }
     }
+}
+
+#[test]
+fn a_session_outlives_a_restart_only_at_the_same_address() {
+    let hub = Hub::plain();
+    let config = hub.home.join("config.toml");
+    let settings = std::fs::read_to_string(&config).unwrap();
+    let restart_at = |address: &str| {
+        hub.ok(&["stop"]);
+        std::fs::write(&config, format!("public_url = \"{address}\"\n{settings}")).unwrap();
+        hub.ok(&["list"]);
+    };
+    restart_at("http://localhost:1");
+    let session = hub.session();
+
+    for (address, status) in [("http://localhost:1/", 200), ("http://localhost:2", 401)] {
+        restart_at(address);
+        assert_eq!(hub.resume(&session).open("GET /", "").0, status, "{address}");
+    }
+}
+
+#[test]
+fn no_role_but_the_operator_gets_a_link() {
+    let hub = Hub::plain();
     hub.with_token(&hub.token("orchestrator"), &["open"], "").refused(&["operator"]);
     hub.implement("metacore open >\"$OUT/link\" 2>&1; true", &[]);
     assert!(hub.noted("link").contains("operator") && !hub.noted("link").contains("sign-in?"));
@@ -133,11 +171,11 @@ fn the_cookie_alone_changes_nothing_and_no_other_role_gets_a_link() {
 #[test]
 fn signing_out_or_revoking_an_operators_token_ends_every_session_and_link() {
     let hub = Hub::plain();
-    let ((first, _), (_, second), unused) = (hub.browsers(), hub.browsers(), hub.sign_in_line());
+    let (first, second, unused) = (hub.browser(), hub.browser(), hub.sign_in_line());
     assert_eq!(second.open("POST /sign-out", "").0, 200);
     assert_eq!((first.open("GET /", "").0, first.open(&unused, "").0), (401, 401));
 
-    let (later, _) = hub.browsers();
+    let later = hub.browser();
     for (role, status) in [("arbiter", 200), ("operator", 401)] {
         hub.pipe(&["token", "revoke"], &hub.token(role)).accepted();
         assert_eq!(later.open("GET /", "").0, status);
@@ -147,7 +185,7 @@ fn signing_out_or_revoking_an_operators_token_ends_every_session_and_link() {
 #[test]
 fn an_approval_must_name_the_commit_that_is_current() {
     let hub = Hub::plain();
-    let (stale, (_, writer)) = (hub.held_approval(), hub.browsers());
+    let (stale, writer) = (hub.held_approval(), hub.browser());
     assert_eq!(writer.open("POST /tasks/t1/approve", "").0, 400);
     assert_eq!(writer.open("POST /tasks/t1/rework", "instructions=implementer:+echo+three+>notes.txt").0, 200);
     let newer = word(&hub.settled("t1")["commit"]);
@@ -238,7 +276,7 @@ fn a_diff_too_large_for_a_page_says_so_and_hides_no_file_that_needs_a_waiver() {
     let hub = Hub::plain();
     hub.implement("seq 60000 >a.txt; mkdir z; echo 1 >z/AGENTS.md", &[]);
 
-    let (_, _, page) = hub.browsers().0.exchange("GET /tasks/t1", "");
+    let (_, _, page) = hub.browser().exchange("GET /tasks/t1", "");
 
     assert_says(&page, &["This is not the whole change", "metacore diff t1", "<span class=\"path\">z/AGENTS.md"]);
     assert!(page.contains("<ins>49000</ins>") && !page.contains("<ins>60000</ins>"));
@@ -248,7 +286,6 @@ fn a_diff_too_large_for_a_page_says_so_and_hides_no_file_that_needs_a_waiver() {
 fn a_log_that_was_edited_is_shown_and_does_not_verify() {
     let hub = Hub::plain();
     hub.implement("echo two >notes.txt", &[]);
-    let cookie = format!("Cookie: {}", hub.stranger().exchange(&hub.sign_in_line(), "").1["set-cookie"]);
     hub.ok(&["stop"]);
     let store = hub.home.join("hub.db");
     let mut bytes = std::fs::read(&store).unwrap();
@@ -259,7 +296,7 @@ fn a_log_that_was_edited_is_shown_and_does_not_verify() {
     std::fs::write(store, bytes).unwrap();
     hub.ok(&["list"]);
 
-    let (_, _, page) = hub.stranger().with(&cookie).exchange("GET /audit?verify=true", "");
+    let (_, _, page) = hub.browser().exchange("GET /audit?verify=true", "");
 
     assert_says(&page, &["The log does not verify", "does not match its hash", "unreadable"]);
 }

@@ -1,4 +1,4 @@
-// What a person does in the console. `console.rs` runs each story on a hub of its own.
+// What a person does in the console. `mod.rs` runs each story on a hub of its own.
 
 import assert from "node:assert/strict";
 import { spawn, spawnSync } from "node:child_process";
@@ -282,20 +282,28 @@ const stories = {
     await signIn(page);
     const [hub, commit] = [new URL(page.url()).origin, metacore("show", "t1").commit];
     const approve = `${hub}/tasks/t1/approve`;
-    let cookie;
+    let heard;
     const server = createServer((request, response) => {
-      cookie ??= request.headers.cookie;
+      heard ??= request.headers;
       response.setHeader("content-type", "text/html");
       response.end(`<form method=post action="${approve}"><button name=commit value=${commit}>Go</button></form>`);
     });
     await once(server.listen(0, "127.0.0.1").unref(), "listening");
 
-    await page.goto(`http://127.0.0.1:${server.address().port}/`);
+    const other = `http://127.0.0.1:${server.address().port}/`;
+    await page.evaluate((address) => location.assign(address), other);
+    await page.waitForURL(other);
     assert.equal(await page.evaluate(() => localStorage.length), 0);
     await page.getByRole("button").click();
     await sees(page, "body", "a page of another origin");
     // The browser gave that server the cookie, as it gives it to every port.
+    const { cookie, referer, "metacore-console-key": key } = heard;
     assert.match(cookie, /^metacore-/);
+    assert.deepEqual([referer, key], [undefined, undefined]);
+    for (const path of ["/", "/tasks", "/tasks/t1", "/audit", "/live"]) {
+      const page = await (await fetch(hub + path, { headers: { cookie } })).text();
+      assert.ok(page.includes('id="blank"') && !page.includes("Fix add"), path);
+    }
     const replayed = await fetch(approve, {
       method: "POST",
       headers: { cookie },
@@ -304,6 +312,59 @@ const stories = {
     assert.equal(replayed.status, 401);
     assert.equal(metacore("show", "t1").state, "HUMAN_REQUIRED");
     return /status of 40[34]/;
+  },
+
+  async keepingThePlace(page) {
+    held("Fix add", `${FIX}; seq 300 >numbers`);
+    await signIn(page);
+    // From another site, a browser sends no cookie with the link.
+    const link = new URL("/tasks/t1#timeline", page.url()).href;
+    const mail = join(process.env.OUT, "mail.html");
+    writeFileSync(mail, `<a href="${link}">Look</a>`);
+    await page.goto(`file://${mail}`);
+    await page.getByRole("link").click();
+    await live(page);
+    await page.waitForFunction(() => document.querySelector("#timeline").getBoundingClientRect().top < innerHeight);
+
+    const isInPlace = () => page.waitForFunction(() => Math.abs(scrollY - 1234) < 2);
+    await page.evaluate(() => scrollTo(0, 1234));
+    await page.reload();
+    await live(page);
+    await isInPlace();
+    await page.keyboard.press("c");
+    await page.locator("[name=prompt]:focus").waitFor();
+    await page.goBack();
+    await isInPlace();
+    return /status of 401/;
+  },
+
+  async revert(page) {
+    const before = readFileSync("billing.sh", "utf8");
+    implement("Fix add", FIX, "--files", "calc.sh");
+    implement("Double the rate", "echo RATE=2 >billing.sh", "--files", "billing.sh");
+    await signIn(page, "t2");
+    await page.locator("#to-revert").click();
+    await isAccessible(page);
+    await button(page, "Submit the revert").click();
+
+    await sees(page, "h1", 'Revert "Double the rate" t3');
+    await sees(page, "#state", "Merged");
+    await sees(page, "#changes del", "RATE=2");
+    assert.equal(readFileSync("billing.sh", "utf8"), before);
+  },
+
+  async forgeLinks(page) {
+    const { issue, pull_request: pull } = metacore("show", "t1");
+    await signIn(page, "t1");
+    await isAccessible(page);
+    for (const url of [issue, pull]) {
+      const asked = page.waitForRequest(url);
+      await page.route(url, (route) => route.fulfill({ body: "The forge's page" }));
+      await page.locator("#facts").getByRole("link", { name: url, exact: true }).click();
+      assert.equal((await asked).headers().referer, undefined);
+      await sees(page, "body", "The forge's page");
+      await page.goBack();
+    }
   },
 
   async demo(page) {

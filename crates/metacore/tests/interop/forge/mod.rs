@@ -1,7 +1,7 @@
 //! Forges: a real Gitea, and the stand-ins for GitHub and GitLab held to what their vendors publish.
 
 #[path = "../../support/forge/mod.rs"]
-mod fake;
+pub mod fake;
 mod gitea;
 mod hosted;
 mod server;
