@@ -13,6 +13,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("{} is not in a git repository", .0.display())]
     NotARepository(PathBuf),
+    #[error("git refuses the repository: {0}")]
+    Refused(String),
     #[error("the repository has no commits on its current branch")]
     NoCommits,
     #[error("HEAD is detached, so there is no branch to merge into")]

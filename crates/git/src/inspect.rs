@@ -180,7 +180,11 @@ impl Store {
     pub fn trailers(&self, branch: &str) -> Result<Vec<(CommitId, Trailers)>> {
         let format = "--format=%H%n%(trailers:only,unfold,key_value_separator=:)";
         let log = self.git(&["log", "-z", "--no-show-signature", "--encoding=UTF-8", "--grep=^Metacore-", format]);
-        let log = log.set("grep.patternType", "basic").arg(self.tip(branch)?.to_string()).arg("--");
+        let log = log
+            .set("grep.patternType", "basic")
+            .set("trailer.separators", ":")
+            .arg(self.tip(branch)?.to_string())
+            .arg("--");
         let mut commits = Vec::new();
         for record in log.deadline(LONG_DEADLINE).run()?.to_str_lossy().split_terminator('\0') {
             let (id, lines) = record.split_once('\n').unwrap_or((record, ""));

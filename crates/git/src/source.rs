@@ -155,7 +155,11 @@ impl UserRepo {
     pub fn open(path: &Path) -> Result<Self> {
         let repo = main_of(open(&path.canonicalize().map_err(|_| Error::NotARepository(path.to_owned()))?)?)?;
         let git_dir = repo.git_dir().canonicalize().at(repo.git_dir())?;
-        Ok(Self { git_dir, main: top(&repo)?, repo: repo.into_sync() })
+        let main = top(&repo)?;
+        // Only a git that finds the repository by itself checks its owner. Every later one is told where it is.
+        let found = Git::new(&["rev-parse", "--git-dir"]).cwd(&main).set("safe.bareRepository", "all");
+        found.run().map_err(|error| error.meaning(Error::Refused))?;
+        Ok(Self { git_dir, main, repo: repo.into_sync() })
     }
 
     pub fn handle(&self) -> gix::Repository {

@@ -20,6 +20,11 @@ use crate::settings::Settings;
 use crate::source::{Mode, Source, UserRepo, read_ref};
 use crate::{files, pool, preflight, submodules, tidy, transport};
 
+/// The owner of a local source is checked when it is opened. These would check again, and want its git folder in
+/// `safe.directory`, where a user has named its work tree.
+const UPLOAD_PACK: &str = "git -c 'safe.directory=*' upload-pack";
+const RECEIVE_PACK: &str = "git -c 'safe.directory=*' receive-pack";
+
 const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tbare = true\n[gc]\n\tauto = 0\n\tpruneExpire = never\n";
 /// Some versions of git read a bare repository's attributes from HEAD, so it names nothing.
 const HEAD: &str = "ref: refs/heads/metacore/none\n";
@@ -124,7 +129,10 @@ impl Store {
         match (&self.source, self.login.get()) {
             // A credential helper would do too, but git would then have the user's own helpers store the token.
             (Source::Url(url), Some(login)) => git.set(format!("http.{url}.extraHeader"), login),
-            _ => git,
+            (Source::Path(_), _) => {
+                git.set("remote.origin.uploadpack", UPLOAD_PACK).set("remote.origin.receivepack", RECEIVE_PACK)
+            }
+            (Source::Url(_), None) => git,
         }
     }
 
@@ -200,7 +208,10 @@ fn create(dir: &Path, user: Option<&UserRepo>) -> Result<()> {
     pool::remove_all(&building)?;
     let make = match user {
         // Hard links make this quick. Objects that the source itself borrows are copied.
-        Some(user) => Git::new(&["clone", "-q", "--bare", "--dissociate", "--template=", "--"]).arg(&user.git_dir),
+        Some(user) => {
+            let clone = Git::new(&["clone", "-q", "--bare", "--dissociate", "--template=", "-u", UPLOAD_PACK, "--"]);
+            clone.set("safe.directory", "*").arg(&user.git_dir)
+        }
         None => Git::new(&["init", "-q", "--bare", "--template=", "--"]),
     };
     make.arg(&building).holding(&baton).deadline(LONG_DEADLINE).run()?;

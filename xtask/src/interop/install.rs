@@ -130,6 +130,11 @@ impl Tools {
         self.install(name, "python3", &script).map(drop)
     }
 
+    /// The oldest git that the hub supports, and a recent one.
+    pub fn gits(&self) -> Result<[PathBuf; 2]> {
+        Ok([self.conda("git-oldest", "git=2.39.2")?, self.conda("git-recent", "git=2.56.0")?])
+    }
+
     pub fn projects(&self) -> Result<()> {
         PROJECTS.iter().try_for_each(|(name, installer, script)| self.install(name, installer, script).map(drop))
     }

@@ -4,10 +4,7 @@ mod install;
 mod packages;
 mod suite;
 
-use std::path::Path;
-
 use anyhow::{Result, bail, ensure};
-use xshell::cmd;
 
 pub use install::Tools;
 use suite::{Setting, Suite};
@@ -29,9 +26,6 @@ const GROUPS: &[(&str, Group)] = &[
     ("console", console),
     ("install", install),
 ];
-
-/// The oldest git that the hub supports is Debian 12's, which stays here when a newer one comes first on `PATH`.
-const SYSTEM_GIT: &str = "/usr/bin/git";
 
 /// Runs the groups that `names` has, or all. One that fails does not keep the rest from running.
 pub fn run(names: &[String]) -> Result<()> {
@@ -57,13 +51,7 @@ fn git(tools: &Tools) -> Result<()> {
     let suite = Suite::build(tools, "git", "git")?;
     suite.run(Setting::Plain, &[lfs], &["--ignored", "--skip", "a_full_disk"])?;
     suite.run(Setting::SmallDisk, &[], &["--ignored", "a_full_disk"])?;
-    if Path::new(SYSTEM_GIT).exists() {
-        let (shell, folder) = (&tools.shell, tempfile::tempdir()?);
-        std::os::unix::fs::symlink(SYSTEM_GIT, folder.path().join("git"))?;
-        cmd!(shell, "{SYSTEM_GIT} --version").run()?;
-        suite.run(Setting::Plain, &[folder.path().to_owned()], &[])?;
-    }
-    Ok(())
+    tools.gits()?.into_iter().try_for_each(|git| suite.run(Setting::Plain, &[git], &[]))
 }
 
 fn arbiters(tools: &Tools) -> Result<()> {

@@ -21,6 +21,7 @@ mod day;
 mod docs;
 mod external;
 mod forges;
+mod git;
 mod http;
 mod learning;
 mod life;
