@@ -16,6 +16,7 @@ use rustix::mount::{MountFlags, MountPropagationFlags};
 use rustix::process::Signal;
 use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags};
 
+use super::sockets::{self, NAME_SERVICES};
 use crate::access::{Access, AccessMap};
 use crate::policy::SHARED_MEMORY;
 use crate::wire::{Mounts, Plan};
@@ -25,15 +26,16 @@ const OLDEST: ABI = ABI::V3;
 /// Signals and abstract sockets are scoped from V6 on, and sockets with a path from V9 on.
 const NEWEST: ABI = ABI::V9;
 
-/// The C library asks these for host and user names.
-const NAME_SERVICES: [&str; 4] = ["/run/nscd", "/run/systemd/resolve", "/run/systemd/userdb", "/var/lib/sss/pipes"];
-
 /// Makes this process the adopter of all orphans below it, and `command` start as the plan confines it.
 pub fn prepare(command: &mut Command, plan: &Plan) -> io::Result<()> {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     rustix::thread::set_name(c"confine")?;
     if let Some(mounts) = &plan.mounts {
         mount(mounts)?;
+        if let Some(access) = plan.access.as_ref().filter(|_| !governs_sockets()) {
+            let table = fs::read("/proc/net/unix").unwrap_or_default();
+            sockets::forbidden(&table, access).iter().for_each(|socket| cover(socket));
+        }
     }
     let mut ruleset = plan.access.as_ref().map(|access| ruleset(access, plan)).transpose()?;
     let in_child = move || {
@@ -57,6 +59,10 @@ pub fn prepare(command: &mut Command, plan: &Plan) -> io::Result<()> {
 
 fn check(result: libc::c_long) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+fn governs_sockets() -> bool {
+    Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(AccessFs::ResolveUnix).is_ok()
 }
 
 fn ruleset(access: &AccessMap, plan: &Plan) -> io::Result<RulesetCreated> {
@@ -115,10 +121,13 @@ fn mount(mounts: &Mounts) -> io::Result<()> {
     for folder in &mounts.frozen {
         let _ = freeze(folder);
     }
-    for file in &mounts.blank {
-        let _ = rustix::mount::mount_bind("/dev/null", file);
-    }
+    mounts.blank.iter().for_each(|file| cover(file));
     Ok(())
+}
+
+/// It may be gone by now.
+fn cover(path: &Path) {
+    let _ = rustix::mount::mount_bind("/dev/null", path);
 }
 
 /// An ordinary user needs a user namespace for it, in which they keep their own ids.

@@ -5,6 +5,8 @@ mod confine;
 #[cfg(target_os = "linux")]
 mod procfs;
 #[cfg(target_os = "linux")]
+mod sockets;
+#[cfg(target_os = "linux")]
 pub use {confine::prepare, procfs::*};
 
 #[cfg(not(target_os = "linux"))]
