@@ -1,10 +1,8 @@
 //! The one stream that a page listens to. It says when to fetch the page again, and carries a transcript's new lines.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::response::IntoResponse;
-use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::sse::Event;
 use futures_util::{StreamExt, stream};
 use metacore_contracts::{TaskId, text};
 use metacore_engine::api::LogQuery;
@@ -49,7 +47,5 @@ pub async fn stream(visit: Visit) -> Shown {
     let events = stream::select(changes, lines)
         .take_while(move |_| std::future::ready(visit.is_still_signed_in()))
         .take_until(async move { engine.stopping().await });
-    // Asks nginx not to hold the events back.
-    let unbuffered = [("x-accel-buffering", "no")];
-    Ok((unbuffered, Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default())).into_response())
+    Ok(metacore_server::event_stream(events.map(Ok)))
 }

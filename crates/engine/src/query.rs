@@ -114,6 +114,15 @@ impl Engine {
             .take_until(async move { if follow { shutdown.cancelled().await } else { std::future::pending().await } }))
     }
 
+    /// A reader who is ahead of the log, as after a restore, would miss every entry until it had caught up.
+    pub async fn require_entry(&self, seq: u64) -> Result<()> {
+        if seq > 0 && self.rows_after(seq - 1).await?.is_empty() {
+            let error = Error::new(Fault::Conflict, format!("the log has no entry {seq}"));
+            return Err(error.hint("if the hub was restored from a backup, read it again from the start"));
+        }
+        Ok(())
+    }
+
     pub(crate) async fn rows_after(&self, seq: u64) -> Result<Vec<Row>> {
         let store = self.store.clone();
         blocking(move || {

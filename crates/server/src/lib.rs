@@ -20,6 +20,7 @@ pub use extract::{ACT_AS_ORCHESTRATOR, bearer, status_of};
 pub use front_door::behind_the_front_door;
 pub use openapi::document as openapi;
 pub use operations::{probes, up_to_date};
+pub use streams::event_stream;
 
 use extract::{Json, Refused};
 

@@ -149,6 +149,22 @@ fn the_feed_gives_the_log_as_it_grows_and_resumes_where_it_was_left() {
 }
 
 #[test]
+fn the_feed_refuses_a_place_beyond_the_log_and_ends_when_its_token_is_revoked() {
+    let hub = hub_with_a_named_repo();
+    let token = hub.token("orchestrator");
+    let (client, entries) = (hub.stranger().with_token(&token), hub.events().len());
+    let resume = |id: &str| client.with(&format!("Last-Event-ID: {id}")).open("GET /v1/stream", "");
+    assert_eq!([&(entries + 1).to_string(), "first", ""].map(|id| resume(id).0), [409, 400, 200]);
+
+    let (status, feed) = resume(&entries.to_string());
+    hub.pipe(&["token", "revoke"], &token).accepted();
+    hub.client("orchestrator").call("POST /v1/tasks", new_task("a"));
+
+    assert_eq!(status, 200);
+    assert!(!feed.lines().any(|line| line.unwrap().contains("submitted")));
+}
+
+#[test]
 fn a_letter_that_came_too_early_survives_a_restart_and_is_replayed_once() {
     let hub = Hub::plain();
     let early = patch_ready("t1", json!({"diff": adding("a", "early")}));
