@@ -1,20 +1,16 @@
 //! Forms, turned into the messages that the command line sends. The script shows what comes back as text.
 
-use std::sync::Arc;
-
 use axum::extract::Path;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use metacore_contracts::messages::{Decision, HumanDecision, NewTask, TaskEvent};
 use metacore_contracts::{TaskId, text};
-use metacore_core::Task;
-use metacore_core::task::default_branch;
 use metacore_core::ticket::Ticket;
 use metacore_core::view::Move;
 use metacore_engine::api::{PromptRequest, RepoQuery};
-use metacore_engine::{Address, Error, Input};
+use metacore_engine::{Address, Error};
 use metacore_server::status_of;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::parts::{link, sentence, task_url};
 use crate::session::Sent;
@@ -54,11 +50,6 @@ impl IntoResponse for Refused {
 type Answer = Result<Done, Refused>;
 
 impl Sent {
-    async fn send(&self, to: Address, message: Value) -> Result<Arc<Task>, Error> {
-        let body = message.to_string();
-        self.engine.receive(Ok(self.caller), Input { to, body: body.as_bytes(), idempotency_key: None }).await
-    }
-
     fn required(&self, name: &str) -> Result<String, Error> {
         self.text(name).ok_or_else(|| Error::invalid(format!("`{name}` is blank")).hint("fill it in"))
     }
@@ -68,21 +59,20 @@ pub async fn submit(sent: Sent) -> Answer {
     let ticket = Ticket::read("the request", &sent.required("prompt")?).map_err(Error::from)?;
     let after = sent.text("after").unwrap_or_default();
     let after = after.split([',', ' ']).filter(|id| !id.is_empty()).map(str::parse).collect::<Result<_, _>>();
-    let mut task = NewTask {
+    let mut task = ticket.request(NewTask {
         repo: sent.required("repo")?,
         target: sent.text("target"),
-        branch: sent.text("branch").unwrap_or_else(|| default_branch(&ticket.prompt)),
-        prompt: ticket.prompt,
-        files: Some(sent.list("files")).filter(|files| !files.is_empty()).unwrap_or(ticket.files),
-        map: sent.text("map").or(ticket.map),
+        branch: sent.text("branch").unwrap_or_default(),
+        files: sent.list("files"),
+        map: sent.text("map"),
         worker: sent.text("worker"),
         hitl: sent.text("hitl").map(|_| true),
         after: after.map_err(Error::invalid)?,
         changes_tests: sent.list("changes_tests"),
         ..NewTask::default()
-    };
+    });
     let unscoped = if task.open_an_empty_scope() { " It may change any path, so it will wait for you." } else { "" };
-    let id = sent.send(Address::NewTask, json!(task)).await?.id;
+    let id = sent.engine.send(sent.caller, Address::NewTask, &task).await?.id;
     Ok(Done::at(task_url(id), format!("Submitted {id}.{unscoped}")))
 }
 
@@ -109,7 +99,7 @@ pub async fn make_move(Path((id, chosen)): Path<(TaskId, Move)>, sent: Sent) -> 
         Move::Label => ((Address::Label(id), json!({"good": sent.required("label")? == "good"})), "Labelled"),
         Move::Revert => ((Address::Revert(id), json!({})), "Submitted the revert of"),
     };
-    Ok(Done::at(task_url(sent.send(to, message).await?.id), format!("{said} {id}.")))
+    Ok(Done::at(task_url(sent.engine.send(sent.caller, to, &message).await?.id), format!("{said} {id}.")))
 }
 
 pub async fn switch_queue(sent: Sent) -> Answer {

@@ -49,18 +49,9 @@ pub fn trouble(error: &Error) -> Markup {
     html! { p .banner .bad { (prose(&sentence(&error.in_full()))) } }
 }
 
-pub fn length(seconds: u64) -> String {
-    match seconds {
-        0..60 => format!("{seconds} s"),
-        60..3600 => format!("{} min", seconds / 60),
-        3600..172_800 => format!("{} h", seconds / 3600),
-        _ => format!("{} d", seconds / 86_400),
-    }
-}
-
 pub fn ago(at: Timestamp) -> Markup {
-    let seconds = Timestamp::from(SystemTime::now()).since(at).as_secs();
-    html! { time datetime=(at) title=(at) { @if seconds < 60 { "just now" } @else { (length(seconds)) " ago" } } }
+    let age = Timestamp::from(SystemTime::now()).since(at);
+    html! { time datetime=(at) title=(at) { @if age.as_secs() < 60 { "just now" } @else { (text::age(age)) " ago" } } }
 }
 
 pub fn dollars(amount: f64) -> String {
@@ -134,15 +125,8 @@ pub fn sign(icon: Icon, tone: Tone, label: impl Render) -> Markup {
 /// Where a task stands, in a line.
 pub fn standing(task: &TaskView) -> Markup {
     const MAX_BYTES: usize = 400;
-    html! {
-        @match (&task.hold, &task.waiting, task.merged_commit, &task.reason) {
-            (Some(hold), ..) => (prose(&text::clip(&hold.cause, MAX_BYTES))),
-            (_, Some(waiting), ..) => { "Waiting for " (prose(&text::clip(waiting, MAX_BYTES))) },
-            (_, _, Some(merged), _) => { "On " (task.target) " as " (commit(merged)) },
-            (.., Some(reason)) => (text::clip(reason, MAX_BYTES)),
-            _ => { "At " (task.map) "/" (task.node) },
-        }
-    }
+    let words = task.hold.as_ref().map_or_else(|| sentence(&task.doing()), |hold| hold.cause.clone());
+    prose(&text::clip(&words, MAX_BYTES))
 }
 
 pub fn task_rows<'a>(tasks: impl IntoIterator<Item = &'a TaskView>) -> Markup {

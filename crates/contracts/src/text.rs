@@ -1,6 +1,7 @@
 //! Bounds and escapes for text that users and agents wrote.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 /// `text`, cut to about `bytes` with a mark where it was cut.
 pub fn clip(text: &str, bytes: usize) -> Cow<'_, str> {
@@ -61,6 +62,16 @@ pub fn list<T: std::fmt::Display>(items: impl IntoIterator<Item = T>, most: usiz
     match items.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),
+    }
+}
+
+/// "45s", "12m", "3h" or "2d".
+pub fn age(length: Duration) -> String {
+    match length.as_secs() {
+        seconds @ 0..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m", seconds / 60),
+        seconds @ 3600..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
     }
 }
 

@@ -4,16 +4,18 @@ use std::sync::LazyLock;
 
 use metacore_contracts::document::Problem;
 use metacore_contracts::evidence::Check;
+use metacore_contracts::messages::NewTask;
 use metacore_contracts::{Scope, text};
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::front_matter;
+use crate::task::default_branch;
 
 const MAX_CHECKS: usize = 1000;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Ticket {
     /// The whole text.
     pub prompt: String,
@@ -47,6 +49,19 @@ impl Ticket {
             Some(Files::Many(entries)) => entries,
         };
         Ok(Self { checks: checks(file, &prompt)?, prompt, files, map })
+    }
+
+    /// The task that it asks for. Whatever `given` sets wins, and a prompt there is added to the ticket.
+    pub fn request(self, given: NewTask) -> NewTask {
+        let parts = [self.prompt, given.prompt].into_iter().filter(|part| !part.trim().is_empty());
+        let prompt = parts.collect::<Vec<_>>().join("\n\n");
+        NewTask {
+            branch: if given.branch.is_empty() { default_branch(&prompt) } else { given.branch },
+            files: if given.files.is_empty() { self.files } else { given.files },
+            map: given.map.or(self.map),
+            prompt,
+            ..given
+        }
     }
 }
 

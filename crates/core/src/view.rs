@@ -79,6 +79,19 @@ pub struct TaskView {
     pub path: Vec<Step>,
 }
 
+impl TaskView {
+    /// Where it stands, in a few words.
+    pub fn doing(&self) -> String {
+        match (&self.hold, &self.waiting, self.merged_commit, &self.reason) {
+            (Some(hold), ..) => format!("held: {}", hold.kind),
+            (_, Some(waiting), ..) => format!("waiting for {waiting}"),
+            (_, _, Some(commit), _) => format!("on {} as {}", self.target, commit.short()),
+            (.., Some(reason)) => text::clip(reason, 200).into_owned(),
+            _ => format!("at {}/{}", self.map, self.node),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct HoldView {
     pub kind: HoldKind,

@@ -1,11 +1,13 @@
 //! The merge queues: who is in line, and the batches that were tested.
 
+use std::time::Duration;
+
 use maud::{Markup, html};
 use metacore_contracts::text;
 use metacore_engine::api::{BatchOutcome, BatchView, QueueEntry};
 
 use crate::frame::{Refresh, Shown};
-use crate::parts::{Icon, ago, commit, empty, heading, length, number, prose, sign, task_link, task_url};
+use crate::parts::{Icon, ago, commit, empty, heading, number, prose, sign, task_link, task_url};
 use crate::session::Visit;
 
 const MAX_ENTRIES_SHOWN: usize = 200;
@@ -55,7 +57,7 @@ fn line(lane: &[QueueEntry]) -> Markup {
                             span .sign .quiet { (entry.place) }
                             span .title { (entry.title) }
                             span .reason { "Waiting for " (prose(&entry.state)) }
-                            span .meta { (entry.id) " · " (length(entry.age_seconds)) }
+                            span .meta { (entry.id) " · " (text::age(Duration::from_secs(entry.age_seconds))) }
                         }
                     }
                 }
@@ -74,7 +76,7 @@ fn batch(batch: &BatchView) -> Markup {
         BatchOutcome::Red(gates) => (Icon::Cross, "bad", format!("red on {}", text::list(gates, 5))),
         BatchOutcome::GivenUp => (Icon::Ban, "quiet", "given up".to_owned()),
     };
-    let took = batch.ended.map(|ended| ended.since(batch.began).as_secs());
+    let took = batch.ended.map(|ended| ended.since(batch.began)).filter(|took| took.as_secs() > 0);
     html! {
         li .row {
             (sign(icon, tone, &result))
@@ -86,7 +88,7 @@ fn batch(batch: &BatchView) -> Markup {
             }
             span .meta {
                 "on " (commit(batch.tip))
-                @if let Some(seconds @ 1..) = took { " · took " (length(seconds)) }
+                @if let Some(took) = took { " · took " (text::age(took)) }
                 " · " (ago(batch.began))
             }
         }

@@ -12,7 +12,6 @@ use regex::Regex;
 
 use super::markdown::block;
 use crate::front_matter;
-use crate::task::default_branch;
 use crate::ticket::{self, Ticket};
 
 /// A forge stamps a label's event and its issue in two steps, and to the second.
@@ -42,15 +41,7 @@ impl IssueTicket {
     /// The task that it asks for, with whatever `given` sets in its place. The text chooses a scope and one of the
     /// target's maps, and nothing else. With no scope from either, a person must approve.
     pub fn request(self, given: NewTask) -> NewTask {
-        let Ticket { prompt, files, map, .. } = self.ticket;
-        let prompt = if given.prompt.trim().is_empty() { prompt } else { format!("{prompt}\n\n{}", given.prompt) };
-        let mut request = NewTask {
-            branch: if given.branch.is_empty() { default_branch(&prompt) } else { given.branch },
-            files: if given.files.is_empty() { files } else { given.files },
-            map: given.map.or(map),
-            prompt,
-            ..given
-        };
+        let mut request = self.ticket.request(given);
         request.open_an_empty_scope();
         request
     }

@@ -95,6 +95,12 @@ impl Engine {
         }
     }
 
+    /// The same, for a message that is made in this process.
+    pub async fn send(&self, caller: Caller, to: Address, message: &impl Serialize) -> Result<Arc<Task>> {
+        let body = serde_json::to_vec(message).map_err(Error::invalid)?;
+        self.receive(Ok(caller), Input { to, body: &body, idempotency_key: None }).await
+    }
+
     async fn take(&self, caller: Caller, input: Input<'_>) -> Result<Arc<Task>> {
         if input.body.len() > MAX_MESSAGE_BYTES {
             let message = format!("the message is larger than {} MiB", MAX_MESSAGE_BYTES >> 20);

@@ -1,6 +1,9 @@
 //! The client of the hub's HTTP interface.
 
+use metacore_contracts::TaskId;
 use metacore_core::Fault;
+use metacore_core::view::TaskView;
+use metacore_engine::api::{ListQuery, MAX_PAGE, RepoQuery, RepoView};
 use metacore_engine::{Error, Home, Result, Secret};
 use reqwest::{Method, RequestBuilder, Response};
 use serde::Serialize;
@@ -68,12 +71,15 @@ impl Client {
     }
 
     /// `path` is a list of segments, so that an id that a user typed stays one segment.
-    pub fn request(&self, method: Method, path: &[&str]) -> Result<Call> {
+    fn request(&self, method: Method, path: &[&str]) -> Result<Call> {
         // A URL would drop these, and name another route.
         if let Some(id) = path.iter().find(|id| matches!(**id, "" | "." | "..")) {
             return Err(Error::invalid(format!("`{id}` is not an id")));
         }
-        let invalid = || Error::invalid(format!("`{}` is not the URL of a hub", self.url));
+        let invalid = || {
+            Error::invalid(format!("`{}` is not the URL of a hub", self.url))
+                .hint("METACORE_URL takes the one that `metacore status` prints there")
+        };
         let mut url = reqwest::Url::parse(&self.url).map_err(|_| invalid())?;
         url.path_segments_mut().map_err(|()| invalid())?.pop_if_empty().push("v1").extend(path);
         let request = self.http.request(method, url).bearer_auth(&self.token);
@@ -86,6 +92,37 @@ impl Client {
 
     pub fn post(&self, path: &[&str]) -> Result<Call> {
         self.request(Method::POST, path)
+    }
+
+    /// Asks for `action` on a task.
+    pub fn act(&self, task: TaskId, action: &str) -> Result<Call> {
+        self.post(&["tasks", &task.to_string(), action])
+    }
+
+    pub async fn task(&self, task: TaskId) -> Result<TaskView> {
+        self.get(&["tasks", &task.to_string()])?.send().await
+    }
+
+    /// The newest `wanted` tasks that pass `filter`, oldest first, from as many pages as that takes.
+    pub async fn tasks(&self, filter: &ListQuery, wanted: usize) -> Result<Vec<TaskView>> {
+        let mut newest_first: Vec<TaskView> = Vec::new();
+        while newest_first.len() < wanted {
+            let (asked, before) =
+                ((wanted - newest_first.len()).min(MAX_PAGE), newest_first.last().map(|task| task.id));
+            let query = ListQuery { before, limit: Some(asked), ..filter.clone() };
+            let page: Vec<TaskView> = self.get(&["tasks"])?.query(&query).send().await?;
+            let is_last = page.len() < asked;
+            newest_first.extend(page.into_iter().rev());
+            if is_last {
+                break;
+            }
+        }
+        newest_first.reverse();
+        Ok(newest_first)
+    }
+
+    pub async fn repo(&self, query: &RepoQuery) -> Result<RepoView> {
+        self.get(&["repo"])?.query(query).send().await
     }
 }
 

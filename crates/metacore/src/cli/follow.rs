@@ -122,9 +122,7 @@ impl Follower {
                 0 => String::new(),
                 others => format!(" (and {})", text::count(others, "other task")),
             };
-            spinner.set_message(
-                text::printable(&format!("{} {}{others}", first.id, render::task::doing(first))).replace('\n', " "),
-            );
+            spinner.set_message(text::printable(&format!("{} {}{others}", first.id, first.doing())).replace('\n', " "));
         }
     }
 }

@@ -68,7 +68,7 @@ impl Sockets {
         Ok(format!("http://{}", self.local.local_addr()?))
     }
 
-    pub fn public_url(&self) -> Result<Option<String>> {
+    pub fn outer_url(&self) -> Result<Option<String>> {
         let Some((listener, tls)) = &self.public else { return Ok(None) };
         Ok(Some(format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr()?)))
     }

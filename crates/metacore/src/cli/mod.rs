@@ -11,12 +11,15 @@ mod listen;
 mod mcp;
 mod output;
 mod render;
+mod serve;
+mod usage;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use metacore_core::State;
 
+use args::program::Program;
+use args::setup::Setup;
 use args::{Cli, Command};
 use output::Output;
 
@@ -46,10 +49,12 @@ impl Exit {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, json } = Cli::parse();
+    let Cli { command, json } = usage::parse();
     let output = Output { json };
     let mut runtime = match command {
-        Command::Serve { .. } | Command::Demo { .. } => tokio::runtime::Builder::new_multi_thread(),
+        Command::Program(Program::Serve { .. }) | Command::Setup(Setup::Demo { .. }) => {
+            tokio::runtime::Builder::new_multi_thread()
+        }
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let result = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {

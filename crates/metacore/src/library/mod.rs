@@ -12,7 +12,7 @@ use metacore_contracts::messages::NewTask;
 use metacore_core::view::TaskView;
 use metacore_core::{Caller, Task, policy};
 use metacore_engine::api::{AuditQuery, AuditReport, DeadLetter};
-use metacore_engine::{Address, Engine, Error, Input, Result};
+use metacore_engine::{Address, Engine, Error, Result};
 use serde::Serialize;
 
 pub use builder::Builder;
@@ -72,9 +72,7 @@ impl CoreEngine {
     }
 
     async fn send(&self, to: Address, message: impl Serialize) -> Result<TaskView> {
-        let body = serde_json::to_vec(&message).map_err(Error::invalid)?;
-        Ok(self
-            .view(self.engine.receive(Ok(Caller::Operator), Input { to, body: &body, idempotency_key: None }).await?))
+        Ok(self.view(self.engine.send(Caller::Operator, to, &message).await?))
     }
 
     fn view(&self, task: Arc<Task>) -> TaskView {

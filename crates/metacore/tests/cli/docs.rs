@@ -1,7 +1,7 @@
 //! The documentation says what the program does.
 
 #[allow(dead_code, reason = "only the parser is used")]
-#[path = "../../src/cli/args.rs"]
+#[path = "../../src/cli/args/mod.rs"]
 mod args;
 mod commands;
 mod page;

@@ -80,7 +80,8 @@ fn an_orchestrator_drives_a_task_to_review_and_cannot_approve_it() {
     );
     assert!(mcp.ask("tools/call", json!({"name": "approve", "arguments": task}))["error"].is_object());
     mcp.call("cancel", task).unwrap();
-    assert_eq!(each(&mcp.call("list", json!({})).unwrap()["tasks"], "state"), ["CANCELLED"]);
+    let listed = mcp.call("list", json!({})).unwrap()["tasks"].take();
+    assert_eq!((each(&listed, "state"), listed[0].get("gates")), (vec![json!("CANCELLED")], None));
 }
 
 #[test]
@@ -115,4 +116,42 @@ fn an_operators_token_gives_no_more_than_an_orchestrators_on_stdio_or_over_http(
     assert_eq!(client.call("POST /mcp", &call).0, 401);
     let reply = client.with_token(&token).open("POST /mcp", &call.to_string()).1;
     assert_says(&std::io::read_to_string(reply).unwrap(), &["only an operator"]);
+}
+
+#[test]
+fn a_long_gate_shows_progress_and_can_be_asked_for_again_once_its_call_is_cancelled() {
+    let hub = Hub::plain();
+    let gate = format!("until [ -e {:?} ]; do sleep 0.02; done", hub.out.join("done"));
+    hub.commit(&[(".metacore/config.toml", &format!("[gates.tests]\nrun = '{gate}'\n"))]);
+    hub.allow("done");
+    let dispatch = hub.json(&["next", &hub.external_task(&[])])["dispatch"].take();
+    std::fs::write(Path::new(&word(&dispatch["workspace"])).join("a"), "new\n").unwrap();
+    std::fs::remove_file(hub.out.join("done")).unwrap();
+    let mut mcp = Session::open(&hub, None);
+    let arguments = json!({"dispatch": dispatch["id"]});
+
+    let call = json!({"name": "gate", "arguments": arguments, "_meta": {"progressToken": "mine"}});
+    mcp.send(&json!({"jsonrpc": "2.0", "id": 7, "method": "tools/call", "params": call}).to_string());
+    let heard = parse(&mcp.replies.next().unwrap().unwrap());
+    assert_eq!(
+        (&heard["method"], &heard["params"]["progressToken"]),
+        (&json!("notifications/progress"), &json!("mine"))
+    );
+
+    mcp.send(&json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}}).to_string());
+    mcp.tools();
+    hub.allow("done");
+    assert_eq!(mcp.call("gate", arguments).unwrap()["passed"], true);
+}
+
+#[test]
+fn each_version_with_a_handshake_is_answered_in_kind_and_a_client_may_leave_before_it() {
+    let hub = Hub::plain();
+    for version in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"] {
+        let params =
+            json!({"protocolVersion": version, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+        let hello = json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params});
+        assert_eq!(hub.pipe(&["mcp"], &format!("{hello}\n")).json()["result"]["protocolVersion"], version);
+    }
+    hub.cli(&["mcp"]).accepted();
 }

@@ -91,3 +91,33 @@ fn a_list_keeps_to_the_newest_tasks_of_the_state_that_is_asked_for() {
     hub.ok(&["cancel", &tasks[2]]);
     assert_eq!(each(&hub.json(&["list", "--state", "dispatched", "--limit", "2"]), "id"), ["t2", "t4"]);
 }
+
+#[test]
+fn a_misused_command_says_what_to_type_and_still_gives_json() {
+    let hub = Hub::plain();
+    for words in [&["run", "fix", "the", "bug"][..], &["run", "Fix it", "--files", "a", "b"]] {
+        let done = hub.cli(&[words, &["--json"]].concat());
+        assert_eq!((done.code, &done.json()["error"]), (2, &json!("invalid")));
+        assert_says(&done.stderr, &["in quotes", "--files a --files b"]);
+    }
+    assert_eq!(hub.cli(&["show"]).stdout, "");
+}
+
+#[test]
+fn a_mistyped_task_is_refused_alike_by_every_command_and_starts_no_daemon() {
+    let hub = Hub::plain();
+    for command in ["show", "logs", "diff", "wait", "approve", "retry", "cancel", "revert", "next", "open"] {
+        hub.cli(&[command, "17"]).refused(&["`17` is not a task id", "metacore list"]);
+    }
+    assert_eq!(hub.json(&["status"])["pid"], json!(null));
+    hub.cli(&["open", "t17"]).refused(&["no task t17"]);
+}
+
+#[test]
+fn an_empty_answer_says_why_it_is_empty() {
+    let hub = Hub::plain();
+    assert_says(&hub.ok(&["list"]), &["No tasks", "metacore run"]);
+    assert_says(&hub.ok(&["repo", "list"]), &["metacore repo add"]);
+    hub.external_task(&[]);
+    assert_says(&hub.ok(&["list", "--state", "failed"]), &["No task matches"]);
+}

@@ -3,25 +3,15 @@
 use std::path::Path;
 
 use metacore_contracts::text;
-use metacore_core::Fault;
 use metacore_engine::api::{BackupReport, RestoreReport};
-use metacore_engine::{Backup, Error, Home, Result};
+use metacore_engine::{Backup, Result};
 
 use crate::cli::client::Client;
 use crate::cli::output::{Output, PLAIN, Text, YELLOW};
 use crate::cli::{Exit, daemon};
 
-/// These commands work on the home's files, which no token gives a right to.
-pub fn own_home(to: &str) -> Result<Home> {
-    if std::env::var_os("METACORE_TOKEN").is_some() || Client::named().is_some() {
-        return Err(Error::new(Fault::Forbidden, format!("only the operator can {to}, on the hub's own machine"))
-            .hint("unset METACORE_TOKEN and METACORE_URL"));
-    }
-    daemon::home()
-}
-
 pub async fn backup(file: &Path, out: Output) -> Result<Exit> {
-    let backup = Backup::begin(&own_home("back the hub up")?, file)?;
+    let backup = Backup::begin(&daemon::own_home("back the hub up")?, file)?;
     let work = match backup.workspaces() {
         [] => Vec::new(),
         in_use => Client::connect().await?.post(&["snapshots"])?.json(&in_use).send().await?,
@@ -49,7 +39,7 @@ pub async fn backup(file: &Path, out: Output) -> Result<Exit> {
 }
 
 pub async fn restore(file: &Path, replace: bool, out: Output) -> Result<Exit> {
-    let home = own_home("restore the hub")?.create()?;
+    let home = daemon::own_home("restore the hub")?.create()?;
     out.print(&home.restore(&home.lock()?, file, replace).await?, render)
 }
 

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use metacore_contracts::document::Problem;
-use metacore_contracts::text;
+use metacore_contracts::{TaskId, text};
 use metacore_core::calibration::{Report, Tally};
 use metacore_engine::api::{Accepted, CalibrationQuery, CalibrationView, NewLabel};
 use metacore_engine::{Error, Result};
@@ -16,9 +16,8 @@ use crate::cli::{Exit, here};
 const MAX_CSV_BYTES: u64 = 1 << 30;
 const BAR: usize = 30;
 
-pub async fn label(task: &str, good: bool, out: Output) -> Result<Exit> {
-    let task: Accepted =
-        Client::connect().await?.post(&["tasks", task, "label"])?.json(&NewLabel { good }).send().await?;
+pub async fn label(task: TaskId, good: bool, out: Output) -> Result<Exit> {
+    let task: Accepted = Client::connect().await?.act(task, "label")?.json(&NewLabel { good }).send().await?;
     out.print(&task, |task| Text::of(format_args!("{} is labelled {}.", task.id, if good { "good" } else { "bad" })))
 }
 

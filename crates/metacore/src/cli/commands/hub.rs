@@ -1,15 +1,12 @@
 //! Commands about the hub as a whole.
 
-use metacore_contracts::messages::Role;
 use metacore_contracts::text;
 use metacore_engine::Result;
-use metacore_engine::api::{
-    DeadLetter, Diagnosis, DoctorRequest, NewToken, Pruned, QueueSwitch, Revocation, Status, TokenView,
-};
+use metacore_engine::api::{Diagnosis, DoctorRequest, Pruned, QueueSwitch, Status};
 use serde_json::json;
 
-use super::{accepted, task_id};
-use crate::cli::args::{Place, Switch};
+use crate::cli::args::Place;
+use crate::cli::args::tasks::Switch;
 use crate::cli::client::Client;
 use crate::cli::output::{Output, Text, note};
 use crate::cli::{Exit, daemon, here, render};
@@ -62,32 +59,6 @@ pub async fn queue(switch: Option<Switch>, out: Output) -> Result<Exit> {
         Some(Switch::Resume) => ("resume", "The merge queue is running."),
     };
     out.print(&client.post(&["queue", path])?.send::<QueueSwitch>().await?, |_| Text::of(said))
-}
-
-pub async fn create_token(role: Role, task: Option<&str>, out: Output) -> Result<Exit> {
-    let request = NewToken { role, task: task.map(task_id).transpose()? };
-    let created: TokenView = Client::connect().await?.post(&["tokens"])?.json(&request).send().await?;
-    out.print(&created, |created| Text::of(&created.token))
-}
-
-pub async fn revoke_token(out: Output) -> Result<Exit> {
-    let token = String::from_utf8_lossy(&here::read_stdin("the token")?).trim().to_owned();
-    Client::connect().await?.post(&["tokens", "revoke"])?.json(&Revocation { token }).send::<()>().await?;
-    out.print(&json!({"revoked": true}), |_| Text::of("Revoked."))
-}
-
-pub async fn event(key: Option<String>, out: Output) -> Result<Exit> {
-    let event = here::read_stdin("the event")?;
-    out.print(&Client::connect().await?.post(&["events"])?.idempotency_key(key).bytes(event).send().await?, accepted)
-}
-
-pub async fn dead_letters(out: Output) -> Result<Exit> {
-    let letters: Vec<DeadLetter> = Client::connect().await?.get(&["dlq"])?.send().await?;
-    out.print(letters.as_slice(), render::hub::letters)
-}
-
-pub async fn replay(id: &str, out: Output) -> Result<Exit> {
-    out.print(&Client::connect().await?.post(&["dlq", id, "replay"])?.send().await?, accepted)
 }
 
 pub async fn prune(out: Output) -> Result<Exit> {

@@ -8,7 +8,6 @@ use metacore_contracts::rules::{RULES_FILE, Rules};
 use metacore_contracts::text;
 use metacore_core::Rulebook;
 use metacore_core::agent::AGENTS_FOLDER;
-use metacore_engine::api::RepoView;
 use metacore_engine::{Error, Result};
 use serde_json::json;
 
@@ -18,12 +17,12 @@ use crate::cli::output::{BOLD, DIM, Output, PLAIN, RED, Text};
 use crate::cli::{Exit, here, render};
 
 /// The target's rulebook, or outside a repository the built-in one.
-pub async fn rulebook(place: &Place) -> Result<Arc<Rulebook>> {
+async fn rulebook(place: &Place) -> Result<Arc<Rulebook>> {
     if place.repo.is_none() && here::repository().is_err() {
         return Ok(Rulebook::new(Rules::default(), &[]).into());
     }
     let query = place.query()?;
-    Ok(Client::connect().await?.get(&["repo"])?.query(&query).send::<RepoView>().await?.rulebook)
+    Ok(Client::connect().await?.repo(&query).await?.rulebook)
 }
 
 pub async fn list(place: &Place, out: Output) -> Result<Exit> {

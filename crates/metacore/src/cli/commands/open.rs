@@ -4,18 +4,20 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::process::{Command, Stdio};
 
+use metacore_contracts::TaskId;
 use metacore_engine::api::SignInLink;
 use metacore_engine::{Home, Result};
 
-use super::task_id;
 use crate::cli::client::Client;
 use crate::cli::output::{CYAN, Output, PLAIN, Text, note};
 use crate::cli::{Exit, daemon};
 
-pub async fn open(task: Option<&str>, print: bool, out: Output) -> Result<Exit> {
-    let task = task.map(task_id).transpose()?;
-    let mut link: SignInLink = Client::connect().await?.post(&["sign-in-links"])?.send().await?;
-    link.url.extend(task.map(|task| format!("&task={task}")));
+pub async fn open(task: Option<TaskId>, print: bool, out: Output) -> Result<Exit> {
+    let client = Client::connect().await?;
+    let mut link: SignInLink = client.post(&["sign-in-links"])?.send().await?;
+    if let Some(task) = task {
+        link.url += &format!("&task={}", client.task(task).await?.id);
+    }
     if print || out.json {
         return out.print(&link, |link| Text::of(&link.url));
     }

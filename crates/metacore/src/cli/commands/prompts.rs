@@ -7,7 +7,8 @@ use metacore_engine::api::{PromptRequest, PromptVersion};
 use metacore_engine::{Error, Result};
 use serde_json::json;
 
-use crate::cli::args::{Place, Prompt};
+use crate::cli::args::Place;
+use crate::cli::args::learning::Prompt;
 use crate::cli::client::Client;
 use crate::cli::output::{BOLD, DIM, Output, PLAIN, Text};
 use crate::cli::{Exit, here, render};
@@ -83,7 +84,8 @@ fn records<'a>(versions: impl IntoIterator<Item = &'a PromptVersion>) -> Text {
             |total: f64| if record.tasks == 0 { "-".to_owned() } else { format!("{:.2}", total / record.tasks as f64) };
         let standing = version.canary.map(|canary| match canary.standing {
             Standing::SafeToPromote => format!("canary on {}%, safe to promote", canary.percent),
-            Standing::Undecided | Standing::Worse => format!("canary on {}%, undecided", canary.percent),
+            Standing::Undecided => format!("canary on {}%, undecided", canary.percent),
+            Standing::Worse => format!("canary on {}%, worse", canary.percent),
         });
         [
             (BOLD, version.agent.clone()),

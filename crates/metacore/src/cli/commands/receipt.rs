@@ -8,7 +8,7 @@ use metacore_contracts::{TaskId, text};
 use metacore_engine::receipt::{Envelope, PublicKey, Statement};
 use metacore_engine::{Error, Result};
 
-use crate::cli::args::Receipt;
+use crate::cli::args::records::Receipt;
 use crate::cli::client::Client;
 use crate::cli::output::{GREEN, Output, PLAIN, Text, YELLOW};
 use crate::cli::{Exit, here};
@@ -65,11 +65,8 @@ fn render(statement: &Statement) -> Text {
         text.line(PLAIN, format_args!("  tested    {}: {}", tested.commit.short(), gates(&tested.gates)));
     }
     if let Some(given) = &said.verdict {
-        let (ruling, confidence) = (serde_json::json!(given.verdict.verdict), given.verdict.confidence);
-        text.line(
-            PLAIN,
-            format_args!("  verdict   {} at {confidence}, by {}", ruling.as_str().unwrap_or_default(), given.arbiter),
-        );
+        let (ruling, confidence) = (given.verdict.verdict, given.verdict.confidence);
+        text.line(PLAIN, format_args!("  verdict   {ruling} at {confidence}, by {}", given.arbiter));
     }
     text.line(PLAIN, format_args!("  approver  the {}", said.approver));
     for waiver in &said.waivers {

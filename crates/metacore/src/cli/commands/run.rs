@@ -7,14 +7,13 @@ use metacore_contracts::document::Problem;
 use metacore_contracts::messages::NewTask;
 use metacore_contracts::{TaskId, text};
 use metacore_core::State;
-use metacore_core::task::default_branch;
 use metacore_core::ticket::{self, Ticket};
 use metacore_core::view::TaskView;
-use metacore_engine::api::{Accepted, ListQuery, MAX_PAGE, NewTicket, RepoQuery};
+use metacore_engine::api::{Accepted, ListQuery, NewTicket, RepoQuery};
 use metacore_engine::{Error, Result};
 
-use super::task_id;
-use crate::cli::args::Run;
+use super::task_ids;
+use crate::cli::args::tasks::Run;
 use crate::cli::client::Client;
 use crate::cli::follow::Follower;
 use crate::cli::output::{Output, Text, note};
@@ -24,11 +23,15 @@ const MAX_HIDDEN_SHOWN: usize = 10;
 const MAX_CHECKED_FILES: usize = 20;
 const UNSCOPED: &str = "with no --files the agent may change any path, so hitl is on: a person must approve the merge";
 
-pub async fn run(options: Run, out: Output) -> Result<Exit> {
+pub async fn run(mut options: Run, out: Output) -> Result<Exit> {
+    let (detach, is_here) = (options.detach, options.place.repo.is_none());
+    if is_here {
+        options.files = here::from_the_root(options.files);
+        options.changes_tests = here::from_the_root(options.changes_tests);
+    }
     if let Some(issue) = options.ticket.as_deref().and_then(issue_named) {
         return run_issue(issue, options, out).await;
     }
-    let (detach, is_here) = (options.detach, options.place.repo.is_none());
     let mut task = new_task(options)?;
     let is_unscoped = task.open_an_empty_scope();
     let client = Client::connect().await?;
@@ -56,7 +59,6 @@ fn issue_named(ticket: &Path) -> Option<String> {
 /// The hub reads the issue, since it has the token.
 async fn run_issue(ticket: String, options: Run, out: Output) -> Result<Exit> {
     let (client, is_named) = (Client::connect().await?, options.place.repo.is_some());
-    let rebase = |paths| if is_named { paths } else { here::from_the_root(paths) };
     let is_unscoped = options.files.is_empty();
     let request = NewTicket {
         ticket,
@@ -64,18 +66,17 @@ async fn run_issue(ticket: String, options: Run, out: Output) -> Result<Exit> {
         checkout: options.place.query().ok(),
         target: options.place.target,
         prompt: options.prompt.unwrap_or_default(),
-        files: rebase(options.files),
+        files: options.files,
         branch: options.branch.unwrap_or_default(),
         map: options.map,
         worker: options.worker,
         hitl: options.hitl.then_some(true),
-        after: options.after.iter().map(|task| task_id(task)).collect::<Result<_>>()?,
-        changes_tests: rebase(options.changes_tests),
+        after: task_ids(&options.after)?,
+        changes_tests: options.changes_tests,
         env: if client.is_operator() { here::toolchain() } else { Default::default() },
     };
     let accepted: Accepted = client.post(&["tickets"])?.json(&request).send().await?;
-    let task: TaskView = client.get(&["tasks", &accepted.id.to_string()])?.send().await?;
-    let prompt = task.prompt.unwrap_or_default();
+    let prompt = client.task(accepted.id).await?.prompt.unwrap_or_default();
     show_hidden(&prompt);
     if is_unscoped && Ticket::read("the issue", &prompt).is_ok_and(|ticket| ticket.files.is_empty()) {
         note(UNSCOPED);
@@ -91,44 +92,41 @@ fn show_hidden(prompt: &str) {
 
 fn new_task(options: Run) -> Result<NewTask> {
     let RepoQuery { repo, target } = options.place.query()?;
-    let mut ticket = Ticket { prompt: String::new(), files: Vec::new(), map: None, checks: Vec::new() };
+    let mut ticket = Ticket::default();
     if let Some(path) = &options.ticket {
         let file = path.display().to_string();
         ticket = Ticket::read(&file, Problem::text(&file, &here::read_file(path)?)?)?;
         show_hidden(&ticket.prompt);
     }
-    let parts = [Some(ticket.prompt).filter(|text| !text.is_empty()), options.prompt];
-    let prompt = parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
-    if prompt.trim().is_empty() {
-        return Err(Error::invalid("the prompt is empty").hint("say what to do, in PROMPT or in the ticket"));
-    }
-    let rebase = |paths| if options.place.repo.is_some() { paths } else { here::from_the_root(paths) };
-    Ok(NewTask {
+    let task = ticket.request(NewTask {
         repo,
         target,
-        branch: options.branch.unwrap_or_else(|| default_branch(&prompt)),
-        prompt,
-        files: if options.files.is_empty() { ticket.files } else { rebase(options.files) },
-        map: options.map.or(ticket.map),
+        branch: options.branch.unwrap_or_default(),
+        prompt: options.prompt.unwrap_or_default(),
+        files: options.files,
+        map: options.map,
         worker: options.worker,
         hitl: options.hitl.then_some(true),
-        after: options.after.iter().map(|task| task_id(task)).collect::<Result<_>>()?,
-        context: None,
-        require_tests: None,
-        changes_tests: rebase(options.changes_tests),
+        after: task_ids(&options.after)?,
+        changes_tests: options.changes_tests,
         env: here::toolchain(),
-    })
+        ..NewTask::default()
+    });
+    if task.prompt.is_empty() {
+        return Err(Error::invalid("the prompt is empty").hint("say what to do, in PROMPT or in the ticket"));
+    }
+    Ok(task)
 }
 
-pub async fn revert(task: &str, detach: bool, out: Output) -> Result<Exit> {
+pub async fn revert(task: TaskId, detach: bool, out: Output) -> Result<Exit> {
     let client = Client::connect().await?;
-    let accepted: Accepted = client.post(&["tasks", task, "revert"])?.send().await?;
+    let accepted: Accepted = client.act(task, "revert")?.send().await?;
     follow_one(&client, accepted.id, detach, out).await
 }
 
 async fn follow_one(client: &Client, id: TaskId, detach: bool, out: Output) -> Result<Exit> {
     if detach {
-        let task: TaskView = client.get(&["tasks", &id.to_string()])?.send().await?;
+        let task = client.task(id).await?;
         return out
             .print(&task, |task| Text::of(format_args!("{id} is {}. To follow it: metacore wait {id}", task.state)));
     }
@@ -156,15 +154,13 @@ async fn unended(client: &Client) -> Result<Vec<TaskId>> {
     ];
     let mut ids = BTreeSet::new();
     for state in STATES {
-        let query = ListQuery { state: Some(state), limit: Some(MAX_PAGE), ..ListQuery::default() };
-        let tasks: Vec<TaskView> = client.get(&["tasks"])?.query(&query).send().await?;
+        let tasks = client.tasks(&ListQuery { state: Some(state), ..ListQuery::default() }, usize::MAX).await?;
         ids.extend(tasks.iter().map(|task| task.id));
     }
     Ok(ids.into_iter().collect())
 }
 
-pub async fn wait(tasks: &[String], out: Output) -> Result<Exit> {
-    let mut ids: Vec<TaskId> = tasks.iter().map(|task| task_id(task)).collect::<Result<_>>()?;
+pub async fn wait(mut ids: Vec<TaskId>, out: Output) -> Result<Exit> {
     let client = Client::connect().await?;
     if ids.is_empty() {
         ids = unended(&client).await?;

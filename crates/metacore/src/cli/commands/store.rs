@@ -8,7 +8,7 @@ use crate::cli::output::{Output, Text};
 use crate::cli::{Exit, daemon};
 
 pub async fn migrate(url: Option<String>, out: Output) -> Result<Exit> {
-    let home = super::backup::own_home("move the store")?.create()?;
+    let home = daemon::own_home("move the store")?.create()?;
     let (lock, file) = (home.lock()?, home.config().display().to_string());
     let (url, config) = match (home.settings()?.store, url) {
         (Some(set), Some(given)) if set != given => {
@@ -18,7 +18,7 @@ pub async fn migrate(url: Option<String>, out: Output) -> Result<Exit> {
         }
         (Some(set), _) => (set, None),
         (None, Some(given)) => {
-            let before = if home.config().exists() { std::fs::read_to_string(home.config())? } else { String::new() };
+            let before = daemon::config_text(&home)?;
             let line = toml::to_string(&json!({"store": given})).map_err(Error::invalid)?;
             let config = line + before.trim_start_matches('\u{feff}');
             Settings::read("the URL", &config)?;

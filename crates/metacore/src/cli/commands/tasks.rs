@@ -3,13 +3,13 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
+use metacore_contracts::TaskId;
 use metacore_contracts::messages::{Decision, HumanDecision, Signal, TaskEvent};
-use metacore_core::view::TaskView;
 use metacore_engine::Result;
 use metacore_engine::api::{Accepted, ListQuery, LogPage, LogQuery, MAX_PAGE, Retry, Rework};
 use serde_json::json;
 
-use super::{accepted, task_id};
+use super::accepted;
 use crate::cli::client::Client;
 use crate::cli::follow::Follower;
 use crate::cli::output::{self, Output, Text, note};
@@ -19,33 +19,28 @@ const LISTED: usize = 50;
 const LOG_POLL: Duration = Duration::from_millis(150);
 
 pub async fn list(filter: ListQuery, limit: Option<usize>, out: Output) -> Result<Exit> {
-    let (client, wanted) = (Client::connect().await?, limit.unwrap_or(if out.json { MAX_PAGE } else { LISTED }));
-    let (mut pages, mut count, mut before) = (Vec::new(), 0, None);
-    while count < wanted {
-        let asked = (wanted - count).min(MAX_PAGE);
-        let page: Vec<TaskView> =
-            client.get(&["tasks"])?.query(&ListQuery { before, limit: Some(asked), ..filter.clone() }).send().await?;
-        let is_last = page.len() < asked;
-        (count, before) = (count + page.len(), page.first().map(|oldest| oldest.id));
-        pages.push(page);
-        if is_last {
-            break;
-        }
-    }
-    if limit.is_none() && count == wanted && before.is_some_and(|oldest| oldest.0 > 1) {
+    let wanted = limit.unwrap_or(if out.json { MAX_PAGE } else { LISTED });
+    let tasks = Client::connect().await?.tasks(&filter, wanted).await?;
+    if limit.is_none() && tasks.len() == wanted && tasks.first().is_some_and(|oldest| oldest.id.0 > 1) {
         note(format_args!("these are the newest {wanted}; --all shows every task"));
     }
-    out.print(pages.into_iter().rev().flatten().collect::<Vec<_>>().as_slice(), render::task::list)
+    let is_filtered = filter.state.is_some() || filter.search.is_some() || filter.repo.is_some() || wanted == 0;
+    out.print(tasks.as_slice(), |tasks| match tasks {
+        [] if is_filtered => Text::of("No task matches. `metacore list` alone shows the newest."),
+        [] => Text::of("No tasks. Start one with: metacore run \"WHAT TO DO\" --files PATH"),
+        _ => render::task::list(tasks),
+    })
 }
 
-pub async fn show(task: &str, out: Output) -> Result<Exit> {
-    out.print(&Client::connect().await?.get(&["tasks", task])?.send().await?, render::task::story)
+pub async fn show(task: TaskId, out: Output) -> Result<Exit> {
+    out.print(&Client::connect().await?.task(task).await?, render::task::story)
 }
 
-pub async fn logs(task: &str, follow: bool, gates: bool, out: Output) -> Result<Exit> {
+pub async fn logs(task: TaskId, follow: bool, gates: bool, out: Output) -> Result<Exit> {
     let (client, mut cursor, mut all) = (Client::connect().await?, 0, Vec::new());
     loop {
-        let page: LogPage = client.get(&["tasks", task, "logs"])?.query(&LogQuery { cursor, gates }).send().await?;
+        let page: LogPage =
+            client.get(&["tasks", &task.to_string(), "logs"])?.query(&LogQuery { cursor, gates }).send().await?;
         if out.json {
             all.extend(page.lines)
         } else {
@@ -68,8 +63,8 @@ pub async fn logs(task: &str, follow: bool, gates: bool, out: Output) -> Result<
     out.print(&all, |_| Text::default())
 }
 
-pub async fn diff(task: &str, out: Output) -> Result<Exit> {
-    let diff = Client::connect().await?.get(&["tasks", task, "diff"])?.stream().await?.whole().await?;
+pub async fn diff(task: TaskId, out: Output) -> Result<Exit> {
+    let diff = Client::connect().await?.get(&["tasks", &task.to_string(), "diff"])?.stream().await?.whole().await?;
     if !out.json && !std::io::stdout().is_terminal() {
         output::raw(&diff);
         return Ok(Exit::Success);
@@ -79,19 +74,19 @@ pub async fn diff(task: &str, out: Output) -> Result<Exit> {
 }
 
 pub async fn approve(
-    task: &str,
+    task: TaskId,
     commit: Option<String>,
     waive: Vec<String>,
     reason: Option<String>,
     out: Output,
 ) -> Result<Exit> {
-    let (client, task_id) = (Client::connect().await?, task_id(task)?);
+    let client = Client::connect().await?;
     let commit = match commit {
-        None => client.get(&["tasks", task])?.send::<TaskView>().await?.commit.map(|commit| commit.to_string()),
+        None => client.task(task).await?.commit.map(|commit| commit.to_string()),
         named => named,
     };
     let decision = HumanDecision {
-        task_id,
+        task_id: task,
         decision: Decision::Approve,
         instructions: None,
         waive,
@@ -107,24 +102,23 @@ pub async fn approve(
     })
 }
 
-pub async fn rework(task: &str, instructions: String, files: Vec<String>, out: Output) -> Result<Exit> {
+pub async fn rework(task: TaskId, instructions: String, files: Vec<String>, out: Output) -> Result<Exit> {
     let rework = Rework { instructions, files: here::from_the_root(files) };
-    out.print(&Client::connect().await?.post(&["tasks", task, "rework"])?.json(&rework).send().await?, accepted)
+    out.print(&Client::connect().await?.act(task, "rework")?.json(&rework).send().await?, accepted)
 }
 
-pub async fn retry(task: &str, out: Output) -> Result<Exit> {
+pub async fn retry(task: TaskId, out: Output) -> Result<Exit> {
     let repo = here::repository().and_then(|located| here::path_text(&located.main)).ok();
     let (client, retry) = (Client::connect().await?, Retry { repo, env: here::toolchain() });
-    out.print(&client.post(&["tasks", task, "retry"])?.json(&retry).send().await?, accepted)
+    out.print(&client.act(task, "retry")?.json(&retry).send().await?, accepted)
 }
 
-pub async fn cancel(task: &str, reason: Option<String>, out: Output) -> Result<Exit> {
-    let (client, task_id) = (Client::connect().await?, task_id(task)?);
+pub async fn cancel(task: TaskId, reason: Option<String>, out: Output) -> Result<Exit> {
+    let client = Client::connect().await?;
     let cancelled: Accepted =
-        client.post(&["events"])?.json(&TaskEvent::Cancel(Signal { task_id, reason })).send().await?;
+        client.post(&["events"])?.json(&TaskEvent::Cancel(Signal { task_id: task, reason })).send().await?;
     // Once its processes are gone and its work is saved. A worker's token has ended with the task, and sees no more.
-    let settled =
-        Follower::default().follow(&client, &[task_id]).await.ok().flatten().and_then(|mut tasks| tasks.pop());
+    let settled = Follower::default().follow(&client, &[task]).await.ok().flatten().and_then(|mut tasks| tasks.pop());
     let kept = settled
         .and_then(|task| task.offered)
         .map_or(String::new(), |branch| format!(" Its work is on the branch {branch}."));

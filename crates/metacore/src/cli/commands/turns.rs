@@ -1,12 +1,13 @@
 //! The commands of a turn: `next`, `handoff`, `gate` and `reroute`.
 
+use metacore_contracts::TaskId;
 use metacore_contracts::messages::Handoff;
 use metacore_core::reroute::{Draft, Misfit};
 use metacore_engine::Result;
 use metacore_engine::api::{Accepted, GateMode, GateQuery, GateReply, NextReply};
 
 use super::accepted;
-use crate::cli::args::Why;
+use crate::cli::args::turns::Why;
 use crate::cli::client::Client;
 use crate::cli::output::{GREEN, Output, RED, Text};
 use crate::cli::{Exit, here, render};
@@ -17,8 +18,8 @@ impl From<Why> for Misfit {
     }
 }
 
-pub async fn next(task: &str, out: Output) -> Result<Exit> {
-    let reply: NextReply = Client::connect().await?.post(&["tasks", task, "next"])?.send().await?;
+pub async fn next(task: TaskId, out: Output) -> Result<Exit> {
+    let reply: NextReply = Client::connect().await?.act(task, "next")?.send().await?;
     out.print(&reply, render::task::next)?;
     Ok(Exit::of([reply.state]))
 }
@@ -69,9 +70,9 @@ pub async fn hook(dispatch: &str) -> Result<Exit> {
     Ok(Exit::KeepWorking)
 }
 
-pub async fn request_reroute(task: &str, why: Why, out: Output) -> Result<Exit> {
+pub async fn request_reroute(task: TaskId, why: Why, out: Output) -> Result<Exit> {
     let client = Client::connect().await?;
-    out.print(&client.post(&["tasks", task, "reroute"])?.json(&Misfit::from(why)).send().await?, accepted)
+    out.print(&client.act(task, "reroute")?.json(&Misfit::from(why)).send().await?, accepted)
 }
 
 pub async fn draft(dispatch: &str, map: String, node: String, why: Why, out: Output) -> Result<Exit> {

@@ -1,7 +1,6 @@
 //! `metacore demo`: the real engine, sandbox and git, with scripted agents in a throwaway hub and repository.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use futures_util::StreamExt;
 use metacore_contracts::messages::{ArbiterVerdict, NewTask, Ruling, TaskEvent, Verdict};
@@ -9,13 +8,13 @@ use metacore_contracts::rules::Policy;
 use metacore_contracts::settings::Settings;
 use metacore_core::view::TaskView;
 use metacore_core::{Caller, State, Task, Want, policy};
-use metacore_engine::{Address, Engine, Error, Home, Input, Result};
+use metacore_engine::{Address, Engine, Error, Home, Result};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::commands::open;
-use super::daemon::Served;
 use super::output::{BOLD, CYAN, Output, PLAIN, Text, note};
+use super::serve::Served;
 use super::{Exit, here, render};
 
 const AGENT: &str = include_str!("agent.sh");
@@ -112,18 +111,13 @@ async fn exhibit(engine: &Engine, home: &Home) -> Result<Exit> {
     }
 }
 
-async fn send(engine: &Engine, to: Address, message: serde_json::Value) -> Result<Arc<Task>> {
-    let body = message.to_string();
-    engine.receive(Ok(Caller::Operator), Input { to, body: body.as_bytes(), idempotency_key: None }).await
-}
-
 fn by_the_rules(task: &Task) -> Verdict {
     policy::rules_verdict(&task.gates, task.changed_lines, Policy::default().max_auto_lines)
 }
 
 async fn judge(engine: &Engine, task: &Task, verdict: Verdict) -> Result<()> {
     let verdict = ArbiterVerdict { task_id: task.id, verdict, commit: Some(task.head().to_string()) };
-    send(engine, Address::Event, json!(TaskEvent::ArbiterVerdict(verdict))).await.map(drop)
+    engine.send(Caller::Operator, Address::Event, &TaskEvent::ArbiterVerdict(verdict)).await.map(drop)
 }
 
 async fn play(engine: &Engine, repo: &Path, out: Output) -> Result<Exit> {
@@ -162,7 +156,7 @@ impl Scene {
     /// Submits the task, and plays its arbiter until it has merged or is held.
     async fn play(&self, engine: &Engine, repo: &Path) -> Result<TaskView> {
         let task = NewTask::new(&here::path_text(repo)?, "demo/{id}", self.prompt, self.files.iter().copied());
-        let task_id = send(engine, Address::NewTask, json!(task)).await?.id;
+        let task_id = engine.send(Caller::Operator, Address::NewTask, &task).await?.id;
         loop {
             let task =
                 engine.wait_until(task_id, |task| task.is_settled() || task.want() == Some(Want::Review)).await?;

@@ -2,7 +2,10 @@
 
 mod tools;
 
+use std::convert::Infallible;
+use std::io::IsTerminal;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::http::request::Parts;
@@ -10,15 +13,18 @@ use metacore_contracts::messages::MAX_MESSAGE_BYTES;
 use metacore_engine::{Engine, Error, Result, dispatch_of};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
 };
-use rmcp::service::RequestContext;
+use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use super::client::Client;
 use super::daemon::VERSION;
+use super::output::note;
+
+const PROGRESS_PACE: Duration = Duration::from_secs(3);
 
 const INSTRUCTIONS: &str = "MetaCore Hub runs coding agents on a git repository, measures their work itself, and \
     merges only what it has tested. No tool approves: a held task that needs approval waits for a person.";
@@ -31,8 +37,15 @@ enum Server {
 }
 
 pub async fn serve_stdio() -> Result<()> {
-    let running = Server::Stdio.serve(rmcp::transport::stdio()).await.map_err(Error::unavailable)?;
-    running.waiting().await?;
+    if std::io::stdin().is_terminal() {
+        note("this is for an MCP client to start, as in: claude mcp add metacore -- metacore mcp");
+    }
+    match Server::Stdio.serve(rmcp::transport::stdio()).await {
+        Ok(running) => _ = running.waiting().await?,
+        // Closing the input is how a client ends a server, before its first request too.
+        Err(ServerInitializeError::ConnectionClosed(_)) => {}
+        Err(error) => return Err(Error::unavailable(error)),
+    }
     Ok(())
 }
 
@@ -68,6 +81,17 @@ impl Server {
     }
 }
 
+/// A gate may run for longer than a client waits in silence.
+async fn show_life(context: &RequestContext<RoleServer>) -> Infallible {
+    let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
+    let began = Instant::now();
+    loop {
+        tokio::time::sleep(PROGRESS_PACE).await;
+        let progress = ProgressNotificationParam::new(token.clone(), began.elapsed().as_secs_f64().floor());
+        _ = context.peer.notify_progress(progress).await;
+    }
+}
+
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         let config = ServerConfig::new(ServerCapabilities::builder().enable_tools().build());
@@ -93,7 +117,12 @@ impl ServerHandler for Server {
         }
         let called =
             async { self.session(&context).await?.call(&request.name, request.arguments.unwrap_or_default()).await };
+        let result = tokio::select! {
+            result = called => result,
+            never = show_life(&context) => match never {},
+            () = context.ct.cancelled() => Err(Error::unavailable("the call was cancelled")),
+        };
         // A refusal is a result, so that the model reads its cause and its hint.
-        Ok(called.await.unwrap_or_else(|error| CallToolResult::error(vec![ContentBlock::text(error.in_full())])).into())
+        Ok(result.unwrap_or_else(|error| CallToolResult::error(vec![ContentBlock::text(error.in_full())])).into())
     }
 }

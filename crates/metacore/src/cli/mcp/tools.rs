@@ -6,13 +6,16 @@ use metacore_core::reroute::{Draft, Misfit};
 use metacore_core::task::default_branch;
 use metacore_engine::api::{GateReply, ListQuery, Rework};
 use metacore_engine::{Error, Result};
-use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
+use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde_json::{Value, json};
 
 use crate::cli::args::Place;
 use crate::cli::client::Client;
 use crate::cli::commands::turns::verdict;
+
+/// What `list` keeps of a task. Clients cut a long result short, and whole tasks would fill one with their evidence.
+const LISTED: [&str; 8] = ["id", "state", "title", "repo", "target", "hold", "waiting", "merged_commit"];
 
 #[derive(JsonSchema)]
 #[schemars(deny_unknown_fields)]
@@ -58,7 +61,7 @@ pub fn list(is_worker: bool) -> Vec<Tool> {
             .map(|fields| ["require_tests", "changes_tests", "env"].map(|operators| fields.remove(operators)));
         tools.extend([
             ("submit", "Submit a task. `repo` is by default the current one. With the worker `external`, take its turns yourself with `next`.", submit),
-            ("list", "List the newest tasks.", arguments::<ListQuery>(None)),
+            ("list", "List the newest tasks, in brief. `show` has the rest.", arguments::<ListQuery>(None)),
             ("show", "Get a task's state, gates, path and hold.", arguments::<Nothing>(task)),
             ("next", "For an external task: land its dispatch if that has a handoff, and get the pending one, with its prompt and workspace.", arguments::<Nothing>(task)),
             ("reroute_request", "Ask the router to move a task that is held as `needs-orchestrator` to another map.", arguments::<Misfit>(task)),
@@ -66,7 +69,12 @@ pub fn list(is_worker: bool) -> Vec<Tool> {
             ("cancel", "Stop a task. Its work is kept as a branch.", arguments::<Signal>(None)),
         ]);
     }
-    tools.into_iter().map(|(name, about, schema)| Tool::new(name, about, rmcp::model::object(schema))).collect()
+    let tool = |(name, about, schema): (&'static str, &'static str, Value)| {
+        let tool = Tool::new(name, about, rmcp::model::object(schema));
+        // Without the hint, a client takes a tool for one that may destroy something.
+        if matches!(name, "list" | "show") { tool.annotate(ToolAnnotations::new().read_only(true)) } else { tool }
+    };
+    tools.into_iter().map(tool).collect()
 }
 
 pub struct Session {
@@ -101,11 +109,9 @@ impl Session {
                 return Ok(result);
             }
             "list" => {
-                let tasks: Value = client
-                    .get(&["tasks"])?
-                    .query(&serde_json::from_value::<ListQuery>(arguments.into()).map_err(Error::invalid)?)
-                    .send()
-                    .await?;
+                let query: ListQuery = serde_json::from_value(arguments.into()).map_err(Error::invalid)?;
+                let mut tasks: Vec<JsonObject> = client.get(&["tasks"])?.query(&query).send().await?;
+                tasks.iter_mut().for_each(|task| task.retain(|field, _| LISTED.contains(&field.as_str())));
                 return Ok(CallToolResult::structured(json!({"tasks": tasks})));
             }
             "handoff" => client.post(&["dispatches", &subject, "handoff"])?.json(&arguments),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use metacore_contracts::text;
 use metacore_engine::api::{AuditReport, DeadLetter, Diagnosis, QueueEntry, QueueView, Status};
 
-use super::{age, indent, table};
+use super::{indent, table};
 use crate::cli::output::{BOLD, DIM, GREEN, PLAIN, RED, Text, YELLOW};
 
 pub fn status(status: &Status) -> Text {
@@ -33,7 +33,7 @@ pub fn queue(queue: &QueueView) -> Text {
             (PLAIN, entry.place.to_string()),
             (BOLD, entry.id.to_string()),
             (PLAIN, format!("{}:{}", entry.repo, entry.target)),
-            (PLAIN, age(Duration::from_secs(entry.age_seconds))),
+            (PLAIN, text::age(Duration::from_secs(entry.age_seconds))),
             (PLAIN, text::clip(&entry.title, 44).into_owned()),
             (DIM, entry.state.clone()),
         ]

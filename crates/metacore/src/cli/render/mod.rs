@@ -4,21 +4,9 @@ pub mod hub;
 pub mod map;
 pub mod task;
 
-use std::time::Duration;
-
 use anstyle::Style;
 
 use super::output::{DIM, Text};
-
-/// "45s", "12m", "3h" or "2d".
-pub fn age(length: Duration) -> String {
-    match length.as_secs() {
-        seconds @ 0..60 => format!("{seconds}s"),
-        seconds @ 60..3600 => format!("{}m", seconds / 60),
-        seconds @ 3600..172_800 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
-}
 
 /// Columns as wide as their cells. Each cell keeps to one line.
 pub fn table<const N: usize>(header: [&str; N], rows: Vec<[(Style, String); N]>) -> Text {

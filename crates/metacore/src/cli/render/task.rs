@@ -9,10 +9,10 @@ use metacore_core::dispatch::{Ending, Step};
 use metacore_core::view::TaskView;
 use metacore_engine::api::{Line, LineKind, NextReply};
 
-use super::{age, indent, table};
+use super::{indent, table};
 use crate::cli::output::{BOLD, CYAN, DIM, GREEN, PLAIN, RED, Text, YELLOW};
 
-pub fn state_style(state: State) -> Style {
+fn state_style(state: State) -> Style {
     match state {
         State::Merged => GREEN,
         State::HumanRequired => YELLOW,
@@ -30,31 +30,17 @@ fn cost(task: &TaskView) -> String {
     }
 }
 
-/// Where a task stands, in a few words.
-pub fn doing(task: &TaskView) -> String {
-    match (&task.hold, &task.waiting, task.merged_commit, &task.reason) {
-        (Some(hold), ..) => format!("held: {}", hold.kind),
-        (_, Some(waiting), ..) => format!("waiting for {waiting}"),
-        (_, _, Some(commit), _) => format!("on {} as {}", task.target, commit.short()),
-        (.., Some(reason)) => text::clip(reason, 200).into_owned(),
-        _ => format!("at {}/{}", task.map, task.node),
-    }
-}
-
 pub fn list(tasks: &[TaskView]) -> Text {
-    if tasks.is_empty() {
-        return Text::of("No tasks. Start one with: metacore run \"WHAT TO DO\" --files PATH");
-    }
     let now = Timestamp::from(std::time::SystemTime::now());
     let row = |task: &TaskView| {
         [
             (BOLD, task.id.to_string()),
             (state_style(task.state), task.state.to_string()),
-            (PLAIN, age(now.since(task.submitted))),
+            (PLAIN, text::age(now.since(task.submitted))),
             (PLAIN, cost(task)),
             (PLAIN, task.repo.clone()),
             (PLAIN, text::clip(&task.title, 44).into_owned()),
-            (DIM, doing(task)),
+            (DIM, task.doing()),
         ]
     };
     table(["ID", "STATE", "AGE", "COST", "REPO", "TITLE", "NOW"], tasks.iter().map(row).collect())
@@ -86,7 +72,7 @@ pub fn news(before: Option<&TaskView>, task: &TaskView) -> Text {
     }
     let has_moved = before.is_none_or(|before| before.state != task.state);
     if has_moved && (before.is_none() || task.state != State::InProgress) {
-        say(state_style(task.state), format!("{}, {}", task.state, doing(task)));
+        say(state_style(task.state), format!("{}, {}", task.state, task.doing()));
     }
     text
 }
@@ -174,11 +160,7 @@ pub fn story(task: &TaskView) -> Text {
         );
     }
     if let Some(judgement) = &task.verdict {
-        let ruling = match judgement.verdict.verdict {
-            Ruling::Approve => "APPROVE",
-            Ruling::Rework => "REWORK",
-            Ruling::EscalateHuman => "ESCALATE_HUMAN",
-        };
+        let ruling = judgement.verdict.verdict;
         let calibrated = judgement.calibrated.map_or(String::new(), |scaled| format!(" ({scaled:.2} calibrated)"));
         text.put(BOLD, "\nVerdict  ");
         text.line(
@@ -217,12 +199,12 @@ pub fn outcome(task: &TaskView) -> Text {
                 text.line(CYAN, format_args!("  {:<10}{command}", if n == 0 { "Next:" } else { "or" }));
             }
         }
-        (None, State::Merged) => _ = text.line(GREEN, format_args!("{id} is merged {}.", doing(task))),
+        (None, State::Merged) => _ = text.line(GREEN, format_args!("{id} is merged {}.", task.doing())),
         (None, State::Failed | State::Cancelled) => {
             text.line(PLAIN, format_args!("{id} is {}: {}", task.state, task.reason.as_deref().unwrap_or_default()));
         }
         (None, _) => {
-            text.line(PLAIN, format_args!("{id} is {}.", doing(task)));
+            text.line(PLAIN, format_args!("{id} is {}.", task.doing()));
             text.line(CYAN, format_args!("  To follow it: metacore wait {id}  or  metacore logs {id} --follow"));
         }
     }
