@@ -1,6 +1,5 @@
 //! A vendor's interface at one address: the key, the bounds on an exchange, and the retries.
 
-use std::error::Error;
 use std::marker::PhantomData;
 use std::net::IpAddr;
 use std::time::{Duration, SystemTime};
@@ -56,7 +55,7 @@ impl<A: Api> Endpoint<A> {
         let client = client.default_headers(headers::<A>(key.as_deref())?).build().map_err(|error| {
             Unusable::new(format!(
                 "HTTPS cannot be set up ({}); install the system's CA certificates",
-                root_cause(&error)
+                metacore_http::root_cause(error)
             ))
         })?;
         Ok(Self { client, url, model, key, api: PhantomData })
@@ -98,7 +97,7 @@ impl<A: Api> Endpoint<A> {
             let seconds = REPLY_TIMEOUT.as_secs();
             return Failure::Lasting(format!("{server} gave no answer in {seconds} s; use a faster `arbiter.model`"));
         }
-        let cause = root_cause(&error.without_url());
+        let cause = metacore_http::root_cause(error);
         let cause = format!("the connection to {server} failed ({cause}); check the network and `arbiter.base_url`");
         Failure::Passing { cause, delay: None }
     }
@@ -207,8 +206,4 @@ fn headers<A: Api>(key: Option<&str>) -> Result<HeaderMap, Unusable> {
 fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
-}
-
-fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

@@ -1,5 +1,6 @@
 //! The product's HTTP client, and how long a busy server is waited for.
 
+use std::error::Error;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -27,6 +28,17 @@ pub fn http_client() -> reqwest::ClientBuilder {
     reqwest::Client::builder()
         .redirect(reqwest::redirect::Policy::none())
         .user_agent(concat!("metacore/", env!("CARGO_PKG_VERSION")))
+}
+
+/// `error`, and then each error behind it.
+pub(crate) fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&cause| cause.source())
+}
+
+/// Why a request failed. The client's own message says only that it did, and shows a URL whose query may be signed.
+pub fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    causes(&error).last().unwrap_or(&error).to_string()
 }
 
 /// What one request has used of its retries and its waiting.

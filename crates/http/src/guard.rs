@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 use crate::address::{Screened, SystemResolver, is_forbidden};
-use crate::{http_client, retry_after};
+use crate::client::{causes, http_client, retry_after, root_cause};
 
 const MAX_REDIRECTS: usize = 5;
 const TO_CONNECT: Duration = Duration::from_secs(10);
@@ -63,13 +63,8 @@ impl Error {
 
 impl From<reqwest::Error> for Error {
     fn from(error: reqwest::Error) -> Self {
-        // A query may be signed, so the URL is left out.
-        let error = error.without_url();
-        let causes = || std::iter::successors(Some::<&dyn std::error::Error>(&error), |cause| cause.source());
-        match causes().find_map(|cause| cause.downcast_ref::<Refused>()) {
-            Some(refused) => refused.clone().into(),
-            None => Self::Unreachable(causes().last().unwrap_or(&error).to_string()),
-        }
+        let refused = causes(&error).find_map(|cause| cause.downcast_ref::<Refused>()).cloned();
+        refused.map_or_else(|| Self::Unreachable(root_cause(error)), Self::Refused)
     }
 }
 

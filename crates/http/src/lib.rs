@@ -6,5 +6,5 @@ mod client;
 mod guard;
 
 pub use address::is_forbidden;
-pub use client::{Patience, cryptography, http_client, retry_after, seconds};
+pub use client::{Patience, cryptography, http_client, retry_after, root_cause, seconds};
 pub use guard::{Credential, Error, Guard, Refused, Reply, Request};

@@ -130,8 +130,7 @@ impl Client {
 pub struct Call(RequestBuilder);
 
 fn unreachable(error: reqwest::Error) -> Error {
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    Error::unavailable(format!("lost the connection to the hub: {}", causes.last().unwrap_or(&error)))
+    Error::unavailable(format!("lost the connection to the hub: {}", metacore_http::root_cause(error)))
         .hint("`metacore status` says whether it runs")
 }
 
