@@ -2,17 +2,18 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use metacore_contracts::text;
+use metacore_http::root_cause;
 use parking_lot::Mutex;
-use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{self, HeaderName, HeaderValue};
 use reqwest::{Method, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::time::Instant;
 use url::Url;
 
+use crate::rate_limit::RateLimit;
 use crate::{Error, ErrorKind, Location, Result, Token};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -20,10 +21,6 @@ const MAX_REPLY_BYTES: usize = 16 << 20;
 const MAX_PAGES: usize = 50;
 const MAX_REMEMBERED_BYTES: usize = 4 << 20;
 const MAX_COMPLAINT_BYTES: usize = 500;
-/// For a limit that names no end, as GitHub advises.
-const USUAL_REST: Duration = Duration::from_secs(60);
-/// No forge's window is longer, so a longer wait is a wrong clock.
-const LONGEST_REST: Duration = Duration::from_secs(60 * 60);
 
 /// How one kind of forge is spoken to.
 pub struct Dialect {
@@ -44,7 +41,7 @@ pub struct Api {
     dialect: Dialect,
     /// Held during a request, since GitHub limits concurrent ones.
     remembered: tokio::sync::Mutex<Remembered>,
-    rests_until: Mutex<Option<Instant>>,
+    rate_limit: Mutex<RateLimit>,
 }
 
 /// Replies with their ETags, by URL.
@@ -88,9 +85,9 @@ impl Api {
             fixed.chain([(dialect.login.0, login)]).map(|(name, value)| (HeaderName::from_static(name), value));
         let http = metacore_http::http_client().default_headers(headers.collect()).timeout(TIMEOUT).build();
         let http =
-            http.map_err(|error| Error::new(ErrorKind::Setup, causes(&error), "check the machine's certificates"))?;
+            http.map_err(|error| Error::new(ErrorKind::Setup, root_cause(error), "check the machine's certificates"))?;
         let (project, host) = (location.api.clone(), location.host().to_owned());
-        Ok(Self { http, project, host, token, dialect, remembered: Default::default(), rests_until: Mutex::default() })
+        Ok(Self { http, project, host, token, dialect, remembered: Default::default(), rate_limit: Mutex::default() })
     }
 
     /// `path` is the hub's own text, below the project.
@@ -99,7 +96,7 @@ impl Api {
     }
 
     pub fn resting(&self) -> Option<Duration> {
-        self.rests_until.lock().and_then(|until| until.checked_duration_since(Instant::now()))
+        self.rate_limit.lock().resting()
     }
 
     pub async fn get<T: DeserializeOwned>(&self, url: Url) -> Result<T> {
@@ -162,7 +159,7 @@ impl Api {
             request = request.json(body);
         }
         let unreachable = |error: reqwest::Error| {
-            let message = format!("cannot reach {}: {}", self.host, causes(&error.without_url()));
+            let message = format!("cannot reach {}: {}", self.host, root_cause(error));
             Error::new(ErrorKind::Unavailable, message, "check the network and the forge")
         };
         let mut reply = request.send().await.map_err(unreachable)?;
@@ -175,8 +172,7 @@ impl Api {
         }
 
         let (status, headers) = (reply.status(), reply.headers());
-        let rest = rest_asked(status, headers, SystemTime::now());
-        *self.rests_until.lock() = rest.map(|rest| Instant::now() + rest);
+        let rest = self.rate_limit.lock().heed(status, headers, &bytes);
         match (known, rest) {
             (Some((_, page)), _) if status == StatusCode::NOT_MODIFIED => return Ok(page),
             _ if status.is_success() => {}
@@ -221,7 +217,11 @@ impl Api {
                 "has no such thing, or hides it from the token",
                 format!("check the name and the number; the token needs {rights}"),
             ),
-            300..=399 => (ErrorKind::Missing, "says that it has moved", "use its new address".into()),
+            300..=399 => (
+                ErrorKind::Missing,
+                "says that it has moved",
+                "if the project was renamed, give the repo its new address".into(),
+            ),
             408 | 500.. => (ErrorKind::Unavailable, "is in trouble", "check the forge".into()),
             _ => (ErrorKind::Refused, "refuses", "check the project's rules on the forge".into()),
         };
@@ -244,42 +244,5 @@ impl Remembered {
             self.bytes += size;
             self.pages.insert(url.clone(), (tag.clone(), page.clone()));
         }
-    }
-}
-
-fn causes(error: &dyn std::error::Error) -> String {
-    std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
-/// How long a reply asks for no further request.
-fn rest_asked(status: StatusCode, headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
-    let number =
-        |names: &[&str]| names.iter().find_map(|name| headers.get(*name)?.to_str().ok()?.trim().parse::<u64>().ok());
-    let until_reset = || {
-        number(&["x-ratelimit-remaining", "ratelimit-remaining"]).filter(|left| *left == 0)?;
-        let reset = number(&["x-ratelimit-reset", "ratelimit-reset"]).map(Duration::from_secs);
-        Some(reset.map_or(USUAL_REST, |reset| reset.saturating_sub(now.duration_since(UNIX_EPOCH).unwrap_or_default())))
-    };
-    let asked = metacore_http::retry_after(headers, now).or_else(until_reset);
-    let asked = asked.or((status == StatusCode::TOO_MANY_REQUESTS).then_some(USUAL_REST));
-    asked.map(|rest| rest.clamp(Duration::from_secs(1), LONGEST_REST))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_rest_is_as_long_as_the_forge_asks_and_at_most_an_hour() {
-        let rest = |status, headers: &[(&str, &str)]| {
-            let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-            let now = UNIX_EPOCH + Duration::from_secs(1000);
-            rest_asked(StatusCode::from_u16(status).unwrap(), &headers, now).map(|rest| rest.as_secs())
-        };
-        assert_eq!(rest(403, &[("retry-after", "7")]), Some(7));
-        assert_eq!(rest(200, &[("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "1090")]), Some(90));
-        assert_eq!(rest(429, &[("ratelimit-remaining", "0"), ("ratelimit-reset", "99999999")]), Some(3600));
-        assert_eq!(rest(429, &[("retry-after", "soon")]), Some(60));
-        assert_eq!(rest(403, &[("x-ratelimit-remaining", "12"), ("x-ratelimit-reset", "1090")]), None);
     }
 }

@@ -7,6 +7,7 @@ mod adapters;
 mod api;
 mod error;
 mod location;
+mod rate_limit;
 mod token;
 pub mod webhook;
 
