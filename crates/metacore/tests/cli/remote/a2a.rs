@@ -5,8 +5,8 @@ use serde_json::json;
 
 use crate::fakes::peer::{MANNERS, Manner, POLLED, Peer, STREAMING};
 use crate::fakes::{self, Twist, add_with, replacing};
-use crate::steps::{OBEDIENT, adding, assert_says, each, word};
-use crate::support::{Hub, assert_merged, text, until};
+use crate::steps::{OBEDIENT, RULES, adding, assert_says, each, word};
+use crate::support::{Hub, TAP_GATE, assert_merged, text, until};
 
 const ADK: &str = "https://google.github.io/adk-docs/a2a/a2a-extension/";
 
@@ -306,4 +306,16 @@ fn a_workers_settings_are_refused_where_they_do_not_fit_its_kind() {
         hub.configure(section);
         hub.cli(&["list"]).refused(&[cause]);
     }
+}
+
+#[test]
+fn a_peer_whose_cost_is_unknown_still_gets_only_so_many_turns() {
+    let (hub, peer) = hub_and_peer(STREAMING, "");
+    hub.commit(&[(RULES, &format!("{TAP_GATE}[limits]\nnode_visits = 2\n"))]);
+    let task = hub.ask_for_a_fix(&[]);
+
+    (1..=2).for_each(|turn| peer.turn(turn).returns(&add_with('*')));
+
+    hub.assert_held(&task, "budget", &["`node_visits`"]);
+    assert_eq!(peer.turns(), 2);
 }

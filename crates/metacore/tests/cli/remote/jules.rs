@@ -53,6 +53,18 @@ fn a_session_is_planned_reworked_and_merged_by_its_last_patch_with_no_pull_reque
 }
 
 #[test]
+fn activities_that_overflow_a_reply_are_read_in_smaller_pages() {
+    let (hub, jules, base) = hub_and_jules("");
+    jules.instead("/activities", " ".repeat(65 << 20));
+    let task = hub.ask_for_a_fix(&[]);
+
+    jules.session(1).works().returns(&base, &add_with('+'));
+
+    assert_merged(&hub.settled(&task));
+    assert_says(&jules.hears("/activities", 2).query, &["pageSize=3"]);
+}
+
+#[test]
 fn a_patch_is_applied_to_the_base_that_it_states() {
     let (hub, jules, older) = hub_and_jules("");
     hub.git(&["mv", "billing.sh", "rates.sh"]);

@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 const PAGE_SIZE: &str = "100";
 /// Each activity may repeat the whole patch.
 const MAX_REPLY_BYTES: usize = 64 << 20;
+/// So many activities fit into a reply even with the largest patch that the hub takes.
+const SMALL_PAGE_SIZE: &str = "3";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -188,8 +190,12 @@ impl Api {
         token: Option<&str>,
     ) -> Result<Page<Activity>, Error> {
         let filter = after.map(|time| format!("create_time>\"{time}\""));
-        let query = [("pageSize", Some(PAGE_SIZE)), ("pageToken", token), ("filter", filter.as_deref())];
-        match self.call(&format!("sessions/{id}/activities"), &query, None).await {
+        let page_of = async |size| {
+            let query = [("pageSize", Some(size)), ("pageToken", token), ("filter", filter.as_deref())];
+            self.call(&format!("sessions/{id}/activities"), &query, None).await
+        };
+        match page_of(PAGE_SIZE).await {
+            Err(Error::TooLarge(_)) => page_of(SMALL_PAGE_SIZE).await,
             Err(error) if error.status() == Some(404) && token.is_none() => {
                 Ok(Page { items: Vec::new(), next_page_token: None })
             }
