@@ -126,7 +126,7 @@ impl Engine {
         engine.publish(&ledger, &ledger.hub.tasks.values().cloned().collect::<Vec<_>>());
         engine.spawn_duty("notify", Self::notify);
         engine.spawn(engine.clone().keep_checkpoints());
-        engine.spawn_duty("forges", Self::attend_forges);
+        engine.attend_forges();
         host::thread("ledger", engine.clone().write(ledger, jobs))?;
         if let Some(shared) = engine.store.shared() {
             let (writer, head) = (engine.writer.clone(), engine.supervisor.head.subscribe());

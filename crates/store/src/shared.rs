@@ -23,6 +23,9 @@ pub trait Shared: Send + Sync {
     fn changes(&self, head: &Head) -> Result<Option<Changes>>;
     /// Calls `wake` with the log's length after each append by any node. Calls may be lost with a connection.
     fn on_append(&self, wake: Box<dyn Fn(u64) + Send + Sync>);
+    /// Has every node call its `on_ring` with `name`. Nothing is stored, so a node that is not connected misses it.
+    fn ring(&self, name: &str) -> Result<()>;
+    fn on_ring(&self, wake: Box<dyn Fn(&str) + Send + Sync>);
 
     /// Adds a page, and drops the oldest ones beyond `keep_bytes`.
     fn add_page(&self, output: Output, json: &str, keep_bytes: u64) -> Result<()>;

@@ -42,7 +42,7 @@ struct Attendant {
 
 pub(super) async fn attend(engine: Engine, mut following: Following) {
     let source = following.current().spec.lane.source.clone();
-    let mut nudges = engine.site.forges.bell(&source).nudges.subscribe();
+    let mut nudges = engine.site.forges.bells.of(&source).nudges.subscribe();
     let mut attendant =
         Attendant { engine, following, read: BTreeSet::new(), situation: None, next_look: Instant::now() };
     let mut failures = 0;

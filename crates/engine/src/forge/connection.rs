@@ -11,7 +11,7 @@ use metacore_contracts::text;
 use metacore_forges::{ErrorKind, Forge, Location, Token};
 use parking_lot::Mutex;
 
-use super::webhook::Bell;
+use super::webhook::Bells;
 use crate::repo::local_path;
 use crate::site::{Site, repo_settings};
 use crate::tokens::sign;
@@ -23,7 +23,7 @@ const USUAL_POLL: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub(crate) struct Forges {
     connections: Mutex<BTreeMap<String, Arc<Connection>>>,
-    bells: Mutex<BTreeMap<String, Arc<Bell>>>,
+    pub(super) bells: Arc<Bells>,
 }
 
 pub(crate) struct Connection {
@@ -106,10 +106,6 @@ pub async fn default_target(repo: &RepoSettings) -> Result<String> {
 }
 
 impl Forges {
-    pub(super) fn bell(&self, source: &str) -> Arc<Bell> {
-        self.bells.lock().entry(source.to_owned()).or_default().clone()
-    }
-
     pub fn resting(&self, source: &str) -> Option<Duration> {
         self.connections.lock().get(source)?.resting()
     }

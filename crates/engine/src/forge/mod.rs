@@ -30,12 +30,15 @@ use crate::{Engine, Result};
 
 /// A request whose answer was lost may still be at work on the forge. It gets this long before its result is looked for.
 pub(crate) const IN_FLIGHT: Duration = Duration::from_secs(3);
+/// Among several nodes, one attends to all forges.
+const DUTY: &str = "forges";
 /// How far a forge's clock may be behind the hub's.
 const SKEW: Duration = Duration::from_secs(60 * 60);
 
 impl Engine {
-    pub(crate) async fn attend_forges(self) {
-        self.shutdown.run_until_cancelled(self.staff()).await;
+    pub(crate) fn attend_forges(&self) {
+        self.hear_other_nodes();
+        self.spawn_duty(DUTY, |engine| async move { _ = engine.shutdown.run_until_cancelled(engine.staff()).await });
     }
 
     /// Keeps an attendant on each task that has business on a forge, and a watcher on each repo that needs one.

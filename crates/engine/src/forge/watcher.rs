@@ -37,7 +37,7 @@ struct Sighting {
 }
 
 pub(super) async fn watch(engine: Engine, source: String) {
-    let (bell, since) = (engine.site.forges.bell(&source), crate::now().minus(SKEW));
+    let (bell, since) = (engine.site.forges.bells.of(&source), crate::now().minus(SKEW));
     let (mut board, mut reloaded) = (engine.supervisor.board.subscribe(), engine.site.reloaded.subscribe());
     let mut watcher = Watcher { engine, source, bell, since, newest: None, seen: BTreeMap::new(), labels: None };
     let (mut failures, mut trouble) = (0, None);

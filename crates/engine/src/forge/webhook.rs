@@ -1,6 +1,7 @@
 //! Webhooks, and how the watcher and the attendants of one repo call each other.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
 use metacore_contracts::forge::{Issue, Thread};
 use metacore_contracts::text;
@@ -9,8 +10,9 @@ use metacore_forges::webhook::{self, Delivery, HeaderMap};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, broadcast};
 
+use super::DUTY;
 use crate::repo::public;
-use crate::{Address, Engine, Error, Input, Result};
+use crate::{Address, Engine, Error, Input, Result, blocking};
 
 pub const MAX_DELIVERY_BYTES: usize = 4 << 20;
 /// How much of a refused delivery is kept as a dead letter.
@@ -24,6 +26,16 @@ pub(super) enum Nudge {
     Checks,
     /// Changes may have been missed.
     Everything,
+}
+
+/// By source.
+#[derive(Default)]
+pub(super) struct Bells(Mutex<BTreeMap<String, Arc<Bell>>>);
+
+impl Bells {
+    pub fn of(&self, source: &str) -> Arc<Bell> {
+        self.0.lock().entry(source.to_owned()).or_default().clone()
+    }
 }
 
 pub(super) struct Bell {
@@ -91,7 +103,24 @@ impl Engine {
         let source = public(&repo.source);
         let delivery =
             webhook::verify(self.site.locate(&source).await?.kind, secret.trim(), headers, body, crate::now())?;
-        self.site.forges.bell(&source).ring(delivery, repo.forge.label.as_deref());
-        Ok(())
+        self.site.forges.bells.of(&source).ring(delivery, repo.forge.label.as_deref());
+        self.pass_on(source.into_owned()).await
+    }
+
+    /// Among several nodes, a delivery may reach another than the one that watches the forges.
+    async fn pass_on(&self, source: String) -> Result<()> {
+        if self.node.as_ref().is_none_or(|node| self.supervisor.nodes.borrow().for_duty(DUTY) == Some(node.id)) {
+            return Ok(());
+        }
+        let store = self.store.clone();
+        blocking(move || store.shared().map_or(Ok(()), |shared| shared.ring(&source))).await
+    }
+
+    /// Lets other nodes wake this one's watchers.
+    pub(super) fn hear_other_nodes(&self) {
+        if let Some(shared) = self.store.shared() {
+            let bells = self.site.forges.bells.clone();
+            shared.on_ring(Box::new(move |source| bells.of(source).rung.notify_one()));
+        }
     }
 }

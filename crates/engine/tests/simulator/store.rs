@@ -182,6 +182,12 @@ impl Shared for Process {
         self.world().tables.listeners.insert(self.life, wake);
     }
 
+    fn ring(&self, _: &str) -> Result<()> {
+        unreachable!("no webhook is delivered in a simulation")
+    }
+
+    fn on_ring(&self, _: Box<dyn Fn(&str) + Send + Sync>) {}
+
     /// No promise rests on transcripts.
     fn add_page(&self, _: Output, _: &str, _: u64) -> Result<()> {
         Ok(())

@@ -5,13 +5,14 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{AsyncMessage, Client, Row, Statement};
+use tokio_postgres::{AsyncMessage, Client, Notification, Row, Statement};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::address::Address;
 use crate::Result;
 
-pub(super) type Wake = Arc<OnceLock<Box<dyn Fn(u64) + Send + Sync>>>;
+pub(super) type Wake = Arc<Listeners>;
+type OnRing = Box<dyn Fn(&str) + Send + Sync>;
 pub(super) type Params<'a> = [&'a (dyn ToSql + Sync)];
 
 /// A setting of `off` would acknowledge what a crash can lose. Stronger ones stay. Under a stricter isolation, a
@@ -24,6 +25,22 @@ const SESSION: &str = "
     SET enable_seqscan = off;
     SET jit = off;
     SET search_path = metacore";
+
+#[derive(Default)]
+pub(super) struct Listeners {
+    pub appended: OnceLock<Box<dyn Fn(u64) + Send + Sync>>,
+    pub rung: OnceLock<OnRing>,
+}
+
+impl Listeners {
+    fn tell(&self, news: &Notification) {
+        match (news.channel(), self.appended.get(), self.rung.get()) {
+            ("metacore", Some(wake), _) => news.payload().parse().into_iter().for_each(wake),
+            ("metacore_ring", _, Some(wake)) => wake(news.payload()),
+            _ => {}
+        }
+    }
+}
 
 pub(super) struct Link {
     address: Address,
@@ -52,14 +69,14 @@ impl Link {
         let wake = self.wake.clone().unwrap_or_default();
         let socket = AbortOnDropHandle::new(tokio::spawn(async move {
             while let Some(Ok(message)) = std::future::poll_fn(|context| connection.poll_message(context)).await {
-                if let (AsyncMessage::Notification(appended), Some(wake)) = (message, wake.get()) {
-                    appended.payload().parse().into_iter().for_each(wake);
+                if let AsyncMessage::Notification(news) = message {
+                    wake.tell(&news);
                 }
             }
         }));
         client.batch_execute(SESSION).await?;
         if self.wake.is_some() {
-            client.batch_execute("LISTEN metacore").await?;
+            client.batch_execute("LISTEN metacore; LISTEN metacore_ring").await?;
         }
         Ok(current.insert(Arc::new(Session { client, statements: Mutex::default(), socket })).clone())
     }

@@ -252,7 +252,15 @@ impl Shared for Postgres {
     }
 
     fn on_append(&self, wake: Box<dyn Fn(u64) + Send + Sync>) {
-        _ = self.wake.set(wake);
+        _ = self.wake.appended.set(wake);
+    }
+
+    fn ring(&self, name: &str) -> Result<()> {
+        self.write("SELECT pg_notify('metacore_ring', $1)", &[&name]).map(drop)
+    }
+
+    fn on_ring(&self, wake: Box<dyn Fn(&str) + Send + Sync>) {
+        _ = self.wake.rung.set(wake);
     }
 
     fn add_page(&self, Output { task, name }: Output, json: &str, keep_bytes: u64) -> Result<()> {

@@ -7,6 +7,7 @@ mod pages;
 mod relay;
 mod serving;
 mod storing;
+mod webhooks;
 
 /// Creates a file named after the task.
 const WRITE: &str = r#"echo "by $NODE" >>"$METACORE_TASK.txt""#;
