@@ -92,7 +92,9 @@ impl Errand {
 
     /// It also tells this task's offer from another's on a branch of the same name.
     fn offer_message(&self) -> String {
-        format!("{}\n\nUnmerged work of task {}.\n", self.task.title(), self.task.id)
+        // Nobody has approved this work, and a forge would run it, with CI's secrets, as soon as it is pushed.
+        let no_ci = if crate::repo::local_path(&self.task.spec.lane.source).is_some() { "" } else { " [skip ci]" };
+        format!("{}\n\nUnmerged work of task {}.{no_ci}\n", self.task.title(), self.task.id)
     }
 
     pub(super) async fn withdraw(&self) -> Result<()> {
