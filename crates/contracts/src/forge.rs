@@ -28,7 +28,7 @@ pub struct ForgeSettings {
     pub poll: Option<Span>,
     /// The name of the daemon's environment variable that holds the webhook's secret.
     pub webhook_secret_env: Option<String>,
-    /// By default the first that the project allows.
+    /// By default the best of those that cannot merge onto a target that has moved. No other is taken.
     pub merge_method: Option<MergeMethod>,
 }
 
@@ -44,7 +44,6 @@ pub enum ForgeKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum MergeMethod {
-    /// The only one that pins the base as well as the head.
     FastForward,
     Squash,
     Rebase,
@@ -57,12 +56,38 @@ impl fmt::Display for MergeMethod {
     }
 }
 
+/// A way to merge a pull request that fails once the target has moved from under its head.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MergeWay {
+    /// The forge is asked to merge, and its own rules refuse a head that is behind.
+    Ask(MergeMethod),
+    /// The hub pushes the head to the target, and the forge takes that for the merge.
+    Push,
+}
+
+impl MergeWay {
+    pub fn method(self) -> MergeMethod {
+        match self {
+            Self::Ask(method) => method,
+            Self::Push => MergeMethod::FastForward,
+        }
+    }
+}
+
+/// What a project offers for one target.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MergeWays {
+    /// The best first.
+    pub open: Vec<MergeWay>,
+    /// The forge's setting that opens more.
+    pub advice: &'static str,
+}
+
 /// A project, as the token's user sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Project {
     pub default_branch: String,
     pub may_write: bool,
-    pub methods: Vec<MergeMethod>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

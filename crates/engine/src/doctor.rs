@@ -50,7 +50,8 @@ impl Engine {
             ));
         }
         for (name, repo) in settings.repos.iter().filter(|(_, repo)| repo.uses_a_forge()) {
-            checks.push((format!("forge of {name}"), self.site.check_forge(&crate::repo::public(&repo.source)).await));
+            let checked = self.site.check_forge(&crate::repo::public(&repo.source), repo.target.as_deref()).await;
+            checks.push((format!("forge of {name}"), checked));
         }
         if let Some(query) = repo {
             checks.extend(

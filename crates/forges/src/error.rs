@@ -35,6 +35,11 @@ impl Error {
     }
 }
 
+/// None where the token may not see it, or the forge has no such feature.
+pub(crate) fn if_shown<T>(result: Result<T>) -> Result<Option<T>> {
+    unless(ErrorKind::Forbidden, unless(ErrorKind::Missing, result)).map(Option::flatten)
+}
+
 /// None where `result` is an error of this kind.
 pub(crate) fn unless<T>(kind: ErrorKind, result: Result<T>) -> Result<Option<T>> {
     match result {

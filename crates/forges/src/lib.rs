@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use metacore_contracts::forge::{
-    Comment, ForgeKind, Issue, Labelling, Link, MergeMethod, Project, PullRequest, Status, Thread, User,
+    Comment, ForgeKind, Issue, Labelling, Link, MergeMethod, MergeWays, Project, PullRequest, Status, Thread, User,
 };
 use metacore_contracts::{CommitId, Timestamp};
 
@@ -71,6 +71,8 @@ pub trait Forge: Send + Sync {
     async fn describe(&self, number: u64, body: &str) -> Result<()>;
     async fn set_status(&self, commit: CommitId, status: &Status) -> Result<()>;
     async fn pull_request(&self, number: u64) -> Result<PullRequest>;
+    /// Only those that cannot merge onto a tip of `target` that the head lacks.
+    async fn ways_to_merge(&self, target: &str) -> Result<MergeWays>;
     /// Never uses a right to override the project's rules.
     async fn merge(&self, merge: Merge<'_>) -> Result<()>;
 }

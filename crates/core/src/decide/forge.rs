@@ -101,7 +101,7 @@ impl Case<'_> {
         let forgiven = self.task.proposal().map(|old| Proposal { refreshes: 0, ..old.clone() });
         self.forge(ForgeEvent::Proposed { proposal: forgiven.ok_or(Refusal::Superseded)?.into() })?;
         let cause = format!("The target moved {MAX_REFRESHES} times before its pull request could merge");
-        self.hold(HoldKind::Forge, format!("{cause}. Retry at a quieter time, or set `merge_method = \"squash\"`"))
+        self.hold(HoldKind::Forge, format!("{cause}. Retry at a quieter time"))
     }
 
     fn seen(&mut self, about: CommitId, pull: PullRequest) -> Decided {

@@ -30,12 +30,18 @@ impl Mergeable {
     /// The permission that a task's logged intent gives. Only `BeginMerge` logs one.
     pub fn of(task: &Task) -> Option<Self> {
         let (Intent { from, to, .. }, target) = (task.intent()?, task.spec.lane.target.clone());
-        Some(Self { target, from, to, pull_request: task.cleared_pull_request() })
+        Some(Self { target, from, to, pull_request: task.cleared_pull_request(from) })
     }
 
-    /// The pull request to merge and the head that it must still have, if that head holds the approved work.
+    /// The pull request to merge and the head that it must still have, if that head holds the approved work on
+    /// the tested tip.
     pub fn spend_on_the_forge(self) -> Option<(u64, CommitId)> {
         self.pull_request
+    }
+
+    /// Itself, if its candidate is the very head that the forge has cleared.
+    pub fn of_a_cleared_head(self) -> Option<Self> {
+        self.pull_request.is_some_and(|(_, head)| head == self.to).then_some(self)
     }
 
     /// The target, the tip that it must still be at, and the candidate.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use metacore_contracts::forge::{CheckState, ForgeCheck, MergeMethod, Mergeability, Review, Scrutiny};
+use metacore_contracts::forge::{CheckState, ForgeCheck, MergeMethod, MergeWay, Mergeability, Review, Scrutiny};
 use metacore_contracts::{CommitId, Timestamp, text};
 
 use super::{Proposal, Standing};
@@ -36,7 +36,7 @@ pub(crate) struct Objections {
 pub enum Step {
     /// Test the work on the tip, and put it in the pull request.
     Propose,
-    /// Test it on the tip, and ask the forge to merge.
+    /// Test it on the tip, and merge the pull request.
     Merge,
     /// Take what someone else pushed.
     Adopt,
@@ -76,21 +76,17 @@ impl Proposal {
         commit == self.head || (self.standing == Standing::Unpublished && Some(commit) == self.replaces)
     }
 
-    /// The method to ask for among those `allowed`.
-    pub fn method(&self, allowed: &[MergeMethod]) -> Option<MergeMethod> {
-        use MergeMethod::*;
+    /// Which of `ways` turns this head into the tree that was tested on `tip`. With none, it needs a new head.
+    ///
+    /// No forge can be told which tip to merge onto. Each way only refuses a head that lacks the target's tip, so the
+    /// head must stand on the tested one.
+    pub fn way_onto(&self, tip: CommitId, ways: &[MergeWay]) -> Option<MergeWay> {
         // A task is one commit on its target, and someone else's head may be several.
-        let liked =
-            if self.is_theirs { [Squash, Merge, FastForward, Rebase] } else { [FastForward, Squash, Rebase, Merge] };
-        liked.into_iter().find(|method| allowed.contains(method))
-    }
-
-    /// Whether `method` would turn this head into the tree that was tested on `tip`, as one commit.
-    pub fn can_merge_onto(&self, tip: CommitId, method: MergeMethod) -> bool {
-        match method {
-            MergeMethod::Squash | MergeMethod::Merge => true,
-            MergeMethod::Rebase => !self.is_theirs,
-            MergeMethod::FastForward => !self.is_theirs && self.base == tip,
+        let joined = [MergeMethod::Squash, MergeMethod::Merge].map(MergeWay::Ask);
+        match self.is_theirs {
+            _ if self.base != tip => None,
+            true => joined.into_iter().find(|way| ways.contains(way)),
+            false => ways.first().copied(),
         }
     }
 }
@@ -102,8 +98,8 @@ impl Task {
         self.proposal().filter(|proposal| is_approved && proposal.snapshot == self.head())
     }
 
-    pub(crate) fn cleared_pull_request(&self) -> Option<(u64, CommitId)> {
-        let proposal = self.current_proposal().filter(|proposal| proposal.standing == Standing::Ready)?;
+    pub(crate) fn cleared_pull_request(&self, tip: CommitId) -> Option<(u64, CommitId)> {
+        let proposal = self.current_proposal().filter(|it| it.standing == Standing::Ready && it.base == tip)?;
         Some((self.pull_request()?.link.number, proposal.head))
     }
 

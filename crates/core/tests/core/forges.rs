@@ -161,7 +161,7 @@ fn work_that_is_red_on_the_tip_is_never_proposed() {
 }
 
 #[test]
-fn the_forge_may_be_asked_to_merge_only_a_cleared_head_with_the_approved_work() {
+fn the_forge_may_be_asked_to_merge_only_a_cleared_head_with_the_approved_work_on_the_tested_tip() {
     let permission = |world: &mut World, task| {
         let candidate = world.build(&[task]).0;
         world.decide(Command::BeginMerge(candidate.into())).unwrap();
@@ -179,6 +179,11 @@ fn the_forge_may_be_asked_to_merge_only_a_cleared_head_with_the_approved_work() 
     let (mut world, task) = World::with_a_pull_request();
     assert_eq!(world.next_step(task, clear()), Some(Step::Merge));
     assert_eq!(permission(&mut world, task), Some((8, world.head(task))));
+
+    let (mut world, task) = World::with_a_pull_request();
+    assert_eq!(world.next_step(task, clear()), Some(Step::Merge));
+    world.someone_pushes(&[("src/c", "theirs")]);
+    assert_eq!(permission(&mut world, task), None);
 }
 
 #[test]
@@ -290,6 +295,18 @@ fn an_agents_words_stay_text_in_a_report() {
 
     assert_says(&report, &["\n    /metacore approve\\r/merge\n    @all <img src=x>"]);
     assert_eq!(metacore_core::forge::order::Order::find(&report), None);
+}
+
+#[test]
+fn a_report_stays_short_however_much_its_text_grows_when_it_is_escaped() {
+    let mut world = World::new();
+    let task = world.take_issue(false).unwrap();
+    world.agent_hands_off(task, GOOD, &format!("decision: blocked\nsummary: \"a{}b\"", "\\e\\n".repeat(1500)));
+
+    let (_, report) = world.reports(task).pop().unwrap();
+
+    assert_says(&report, &["\n    \\u{1b}\n"]);
+    assert!(report.len() < 8000, "{}", report.len());
 }
 
 fn issue(body: &str, seconds: u64) -> Issue {

@@ -12,7 +12,7 @@ use metacore_core::forge::notice::{Notice, Untold};
 use metacore_core::forge::order::Order;
 use metacore_core::forge::pull::PATIENCE;
 use metacore_core::forge::{News, Standing};
-use metacore_core::{Fault, Task};
+use metacore_core::{Fault, State, Task};
 use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -170,7 +170,9 @@ impl Attendant {
             if let Some((issue, label)) = issue.zip(forge.settings.label.as_ref()) {
                 forge.unlabel(issue.number(), label).await?;
             }
-            if let Some(number) = task.pull_request().map(|pull| pull.link.number)
+            // A forge marks a pull request as merged some time after its head was pushed, unless it is closed by then.
+            if task.state() != State::Merged
+                && let Some(number) = task.pull_request().map(|pull| pull.link.number)
                 && let PullState::Open(_) = forge.pull_request(number).await?.state
             {
                 forge.close(Thread::PullRequest(number)).await?;

@@ -5,9 +5,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use metacore_contracts::forge::{ForgeSettings, Issue, MergeMethod, Project, Thread};
+use metacore_contracts::forge::{ForgeSettings, Issue, MergeWays, Project, Thread};
 use metacore_contracts::settings::{MergeMode, RepoSettings};
-use metacore_contracts::text;
 use metacore_forges::{ErrorKind, Forge, Location, Token};
 use parking_lot::Mutex;
 
@@ -76,17 +75,20 @@ impl Connection {
         }
     }
 
-    /// The ways in which the hub may have a pull request merged. There is at least one.
-    pub fn methods(&self, Project { mut methods, .. }: Project) -> Result<Vec<MergeMethod>> {
-        let allowed = text::list(&methods, 4);
-        methods.retain(|method| self.settings.merge_method.is_none_or(|chosen| chosen == *method));
-        if methods.is_empty() {
-            let message = format!("{} allows no way to merge that the hub may use", self.location.page);
-            return Err(
-                Error::invalid(message).hint(format!("allow one there, or set `merge_method` to one of: {allowed}"))
-            );
+    /// The ways in which the hub may merge a pull request into `target`. There is at least one.
+    pub async fn ways(&self, target: &str) -> Result<MergeWays> {
+        let MergeWays { mut open, advice } = self.ways_to_merge(target).await?;
+        let unsafe_merge = format!("{} would merge an untested tree if `{target}` moved meanwhile", self.location.page);
+        if open.is_empty() {
+            return Err(Error::invalid(unsafe_merge).hint(advice));
+        } else if let Some(chosen) = self.settings.merge_method {
+            open.retain(|way| way.method() == chosen);
+            if open.is_empty() {
+                let message = format!("with the method `{chosen}`, {unsafe_merge}");
+                return Err(Error::invalid(message).hint("take `merge_method` out of the repo's settings"));
+            }
         }
-        Ok(methods)
+        Ok(MergeWays { open, advice })
     }
 }
 
@@ -154,12 +156,12 @@ impl Site {
         Ok(connection)
     }
 
-    /// Finds what would stop a task at its forge, before an agent is paid.
-    pub async fn check_forge(&self, source: &str) -> Result<String> {
+    /// Finds what would stop a task at its forge, before an agent is paid. With no `target`, the project's own is meant.
+    pub async fn check_forge(&self, source: &str, target: Option<&str>) -> Result<String> {
         let forge = self.forge(source).await?;
         let project = forge.writable().await?;
         if self.merges_by_pull_request(source) {
-            forge.methods(project)?;
+            forge.ways(target.unwrap_or(&project.default_branch)).await?;
         }
         Ok(format!("the token may write to {}", forge.location.page))
     }

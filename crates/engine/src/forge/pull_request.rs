@@ -26,10 +26,16 @@ impl Engine {
         let mut pull = forge.pull_request(followed.link.number).await?;
         if let PullState::Open(scrutiny) = &mut pull.state {
             // A forge takes a moment to see a push, and until then it speaks of the head before.
-            if pull.head != proposal.head && self.branch_at(task, proposal).await? == Some(proposal.head) {
+            if pull.head != proposal.head && self.branch_at(task, &proposal.branch).await? == Some(proposal.head) {
                 let verdict = Mergeability::Checking("the forge to see the push".into());
                 (pull.head, *scrutiny) =
                     (proposal.head, Scrutiny { checks: Vec::new(), objections: Vec::new(), verdict });
+            }
+            // It finds out later still that the new head has caught up. Another would only start that over.
+            if scrutiny.verdict == Mergeability::Behind
+                && self.branch_at(task, &task.spec.lane.target).await? == Some(proposal.base)
+            {
+                scrutiny.verdict = Mergeability::Checking("the forge to see that it has the target's tip".into());
             }
             for mut review in std::mem::take(&mut scrutiny.objections) {
                 review.text = self.site.redact(&review.text);
@@ -40,8 +46,8 @@ impl Engine {
         self.news(task.id, News::Seen { about: proposal.head, pull }).await
     }
 
-    async fn branch_at(&self, task: &Task, proposal: &Proposal) -> Result<Option<CommitId>> {
-        self.site.repo(&task.spec.lane.source).await?.for_pull_requests()?.at(&proposal.branch).await
+    async fn branch_at(&self, task: &Task, branch: &str) -> Result<Option<CommitId>> {
+        self.site.repo(&task.spec.lane.source).await?.for_pull_requests()?.at(branch).await
     }
 
     /// Gives the proposal's head its statuses and its pull request. `results` are those of the work on `tip`.

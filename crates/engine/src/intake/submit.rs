@@ -112,7 +112,7 @@ impl Engine {
             Origin::Issue(issue) => (None, Some(issue)),
         };
         if issue.is_some() || self.site.merges_by_pull_request(&lane.source) {
-            Box::pin(self.site.check_forge(&lane.source)).await?;
+            Box::pin(self.site.check_forge(&lane.source, Some(&lane.target))).await?;
         }
         let (tip, rulebook) = self.rules_now(&lane).await?;
         let worker = match request.worker.take() {

@@ -4,6 +4,7 @@ mod batches;
 mod built;
 mod merge;
 mod propose;
+mod pull_merge;
 mod pull_request;
 
 use std::sync::Arc;

@@ -1,32 +1,24 @@
-//! A queue whose target only the forge can move: whose turn it is, asking for the merge, and checking what came of it.
+//! A queue whose target moves only through pull requests: whose turn it is, and what others have done to them.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use metacore_contracts::evidence::GateResult;
-use metacore_contracts::forge::{MergeMethod, PullState};
-use metacore_contracts::{CommitId, TaskId};
+use metacore_contracts::TaskId;
 use metacore_core::forge::pull::{self, Step};
-use metacore_core::forge::{MergedTree, News};
-use metacore_core::{Fault, Mergeable, Refusal, Task, commit};
-use metacore_forges::{ErrorKind, Merge};
-use metacore_gates::{Confirm, Request};
 
-use super::{Built, Runner};
-use crate::forge::{Connection, IN_FLIGHT};
-use crate::repo::Repo;
+use super::Runner;
+use crate::Result;
+use crate::forge::Connection;
 use crate::supervisor::Queue;
-use crate::{Error, Result};
 
-/// A forge also refuses while it is still checking a pull request, so a refusal is believed only after this many.
-const MAX_REFUSALS: u32 = 5;
 /// How often it is asked whether an entry may still keep its place.
 const PLACE_CHECK: Duration = Duration::from_secs(60);
 
 /// The entry that the lane is at work on, and so the one that a failure is about.
 pub(super) struct Pulling {
     pub task: TaskId,
-    refusals: u32,
+    /// How often the forge has refused to merge its present head.
+    pub refusals: u32,
 }
 
 impl Runner {
@@ -79,109 +71,5 @@ impl Runner {
             task = self.engine.look_at_pull_request(&*self.forge().await?, &task).await?;
         }
         Ok(task.queued().is_some() && matches!(task.pull_request_step(), Some(Step::Propose | Step::Merge)))
-    }
-
-    /// `built` is one task on the target's tip, and has passed with `results`.
-    pub(super) async fn propose_or_merge(
-        &mut self,
-        repo: &dyn Repo,
-        built: &Built,
-        results: Vec<GateResult>,
-    ) -> Result<()> {
-        // The test may have taken long enough for a check to turn red, or a reviewer to change their mind.
-        if !self.still_due(built.tasks[0].id).await? {
-            return Ok(());
-        }
-        let (forge, task) = (self.forge().await?, self.engine.task(built.tasks[0].id)?);
-        let Some(proposal) = task.current_proposal().filter(|_| task.pull_request_step() == Some(Step::Merge)) else {
-            return self.propose(&forge, repo, &task, built, results).await;
-        };
-        // Some rules that ask for a branch to be up to date show only in a refusal.
-        let may_be_behind =
-            proposal.base != built.tip && self.pulls.as_ref().is_some_and(|pulling| pulling.refusals > 0);
-        let method = proposal.method(&forge.methods(forge.project().await?)?);
-        match method.filter(|method| proposal.can_merge_onto(built.tip, *method) && !may_be_behind) {
-            None => self.propose(&forge, repo, &task, built, results).await,
-            Some(_) if repo.tip(&self.lane.target).await? != built.tip => Ok(()),
-            Some(method) => self.ask_for_the_merge(&forge, built, results, method).await,
-        }
-    }
-
-    async fn ask_for_the_merge(
-        &mut self,
-        forge: &Connection,
-        built: &Built,
-        results: Vec<GateResult>,
-        method: MergeMethod,
-    ) -> Result<()> {
-        let task = self.begin(built, results).await?;
-        let permission = Mergeable::of(&task).and_then(Mergeable::spend_on_the_forge);
-        let (queued, intent) = task.queued().zip(task.intent()).ok_or(Refusal::Superseded)?;
-        let Some((number, head)) = permission else { return self.end(intent, false).await };
-        let message = commit::message(&task, queued, &self.engine.hub_id());
-        let answer = forge.merge(Merge { number, head, method, message: &message }).await;
-        let is_in_doubt = answer.as_ref().err().is_none_or(|error| error.kind == ErrorKind::Unavailable);
-        if self.settle_on_the_forge(&task, is_in_doubt).await? {
-            return Ok(());
-        }
-        let may_pass = answer.as_ref().err().is_none_or(|error| error.kind == ErrorKind::Refused);
-        let mut error = answer.map_or_else(Error::from, |()| Error::invalid("the forge agreed to merge, and has not"));
-        if let Some(pulling) = self.pulls.as_mut().filter(|_| may_pass) {
-            pulling.refusals += 1;
-            error.fault = if pulling.refusals < MAX_REFUSALS { Fault::Unavailable } else { Fault::Invalid };
-        }
-        Err(error)
-    }
-
-    /// Finds out whether the merge whose intent is logged took place.
-    async fn settle_on_the_forge(&self, task: &Arc<Task>, is_in_doubt: bool) -> Result<bool> {
-        let (forge, number) = (self.forge().await?, task.pull_request().ok_or(Refusal::Superseded)?.link.number);
-        let mut pull = forge.pull_request(number).await?;
-        if is_in_doubt && matches!(pull.state, PullState::Open(_)) {
-            self.engine.sleep(IN_FLIGHT).await?;
-            pull = forge.pull_request(number).await?;
-        }
-        match (pull.state, task.intent()) {
-            (PullState::Merged(commit), _) if task.current_proposal().is_some() => {
-                self.conclude(task, commit, pull.head).await.map(|()| true)
-            }
-            // A forge that fails halfway through a fast-forward may have moved the target all the same.
-            (_, Some(intent)) => self.settle(intent).await,
-            (_, None) => Err(Refusal::Superseded.into()),
-        }
-    }
-
-    /// The forge says that it has merged `head` as `commit`. Git must agree, and a tree that is untested is tested now.
-    async fn conclude(&self, task: &Arc<Task>, commit: CommitId, head: CommitId) -> Result<()> {
-        let (proposal, work) = task.current_proposal().zip(task.snapshot).ok_or(Refusal::Superseded)?;
-        let repo = self.engine.repo_of(task).await?;
-        let branches = repo.for_pull_requests()?;
-        let is_on_target = async || branches.descends_from(repo.tip(&self.lane.target).await?, commit).await;
-        let has_arrived = is_on_target().await? || {
-            self.engine.sleep(IN_FLIGHT).await?;
-            is_on_target().await?
-        };
-        let is_whole = has_arrived
-            && (head == proposal.head
-                || repo.carry(work, commit).await?.snapshot.empty
-                || branches.descends_from(head, proposal.head).await?);
-        let tree = match task.intent().map(|intent| intent.to).or(proposal.tested) {
-            _ if !is_whole => MergedTree::Partial,
-            Some(tested) if branches.same_tree(commit, tested).await? => MergedTree::Tested,
-            _ => {
-                let errand = self.engine.errand(task.clone());
-                let _waiting = errand.waiting("the test of the tree that the forge merged");
-                let base = repo.own_change(commit).await?.map_or(commit, |change| change.base);
-                let request = errand.request(base, commit, errand.rulebook.queue_gates(&task.spec))?;
-                let request = Request { confirm: Confirm::AtOnce, ..request };
-                let results = self.engine.shutdown.run_until_cancelled(repo.measure(&request)).await;
-                MergedTree::Other(results.ok_or_else(Error::stopping)?)
-            }
-        };
-        let task = self.engine.news(task.id, News::Merged { commit, tree }).await?;
-        if task.state().has_ended() {
-            self.engine.release(&self.lane.source, &[task]);
-        }
-        Ok(())
     }
 }

@@ -274,11 +274,6 @@ pub async fn set_status(api: &Api, commit: CommitId, status: &Status) -> Result<
     api.tell(Method::POST, api.at(format!("statuses/{commit}")), request).await
 }
 
-/// A commit's message as a title and a body.
-pub fn split(message: &str) -> (&str, &str) {
-    message.split_once("\n\n").unwrap_or((message, ""))
-}
-
 pub fn relabelled(delivery: &[u8]) -> Option<forge::Issue> {
     #[derive(Deserialize)]
     struct Payload {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use metacore_contracts::forge::{
-    CheckState, Comment, ForgeCheck, Issue, Labelling, Link, MergeMethod, Mergeability, Project, PullRequest,
-    PullState, Scrutiny, Status, Thread, User,
+    CheckState, Comment, ForgeCheck, Issue, Labelling, Link, MergeMethod, MergeWay, MergeWays, Mergeability, Project,
+    PullRequest, PullState, Scrutiny, Status, Thread, User,
 };
 use metacore_contracts::{CommitId, Timestamp, text};
 use reqwest::Method;
@@ -25,6 +25,9 @@ const DIALECT: Dialect = Dialect {
     rights: "the scopes `write:repository` and `write:issue`, and a user with write access",
 };
 
+const ADVICE: &str =
+    "turn on \"Fast-forward only\" among the merge styles in the repository's settings for pull requests";
+
 pub struct Gitea(Api);
 
 #[derive(Deserialize)]
@@ -34,9 +37,6 @@ struct Repository {
     permissions: Permissions,
     #[serde(default)]
     allow_fast_forward_only_merge: bool,
-    allow_squash_merge: bool,
-    allow_rebase: bool,
-    allow_merge_commits: bool,
 }
 
 #[derive(Deserialize)]
@@ -112,14 +112,7 @@ impl Forge for Gitea {
 
     async fn project(&self) -> Result<Project> {
         let found: Repository = self.0.get(self.0.at("")).await?;
-        let methods = [
-            (MergeMethod::FastForward, found.allow_fast_forward_only_merge),
-            (MergeMethod::Squash, found.allow_squash_merge),
-            (MergeMethod::Rebase, found.allow_rebase),
-            (MergeMethod::Merge, found.allow_merge_commits),
-        ];
-        let methods = methods.into_iter().filter_map(|(method, allowed)| allowed.then_some(method)).collect();
-        Ok(Project { default_branch: found.default_branch, may_write: found.permissions.push, methods })
+        Ok(Project { default_branch: found.default_branch, may_write: found.permissions.push })
     }
 
     async fn may_write(&self, user: &User) -> Result<bool> {
@@ -210,15 +203,16 @@ impl Forge for Gitea {
         Ok(pull.in_state(state))
     }
 
-    async fn merge(&self, Merge { number, head, method, message }: Merge<'_>) -> Result<()> {
-        let style =
-            if method == MergeMethod::FastForward { "fast-forward-only".to_owned() } else { method.to_string() };
+    async fn ways_to_merge(&self, _: &str) -> Result<MergeWays> {
+        // Its rule against outdated branches reads a count that is brought up to date only some time after a push.
+        let found: Repository = self.0.get(self.0.at("")).await?;
+        let open = found.allow_fast_forward_only_merge.then_some(MergeWay::Ask(MergeMethod::FastForward));
+        Ok(MergeWays { open: open.into_iter().collect(), advice: ADVICE })
+    }
+
+    async fn merge(&self, Merge { number, head, .. }: Merge<'_>) -> Result<()> {
         // GitHub's `sha` is ignored here: only `head_commit_id` pins the head.
-        let mut request = json!({"Do": style, "head_commit_id": head});
-        if method == MergeMethod::Squash {
-            let (title, body) = common::split(message);
-            (request["MergeTitleField"], request["MergeMessageField"]) = (title.into(), body.into());
-        }
+        let request = json!({"Do": "fast-forward-only", "head_commit_id": head});
         self.0.tell(Method::POST, self.0.at(format!("pulls/{number}/merge")), request).await
     }
 }

@@ -4,17 +4,18 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use metacore_contracts::forge::{
-    CheckState, Comment, ForgeCheck, Issue, Labelling, Link, MergeMethod, Mergeability, Project, PullRequest,
-    PullState, Scrutiny, Status, Thread, User,
+    CheckState, Comment, ForgeCheck, Issue, Labelling, Link, MergeMethod, MergeWay, MergeWays, Mergeability, Project,
+    PullRequest, PullState, Scrutiny, Status, Thread, User,
 };
 use metacore_contracts::{CommitId, Timestamp};
 use reqwest::Method;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::common::{self, Happening, Pull};
 use crate::api::{Address, Api, Dialect};
-use crate::error::unless;
+use crate::error::{if_shown, unless};
 use crate::{Draft, ErrorKind, Forge, Location, Merge, Result, Token};
 
 const DIALECT: Dialect = Dialect {
@@ -25,6 +26,41 @@ const DIALECT: Dialect = Dialect {
     rights: "the scope `repo`, or write access to Contents, Issues, Pull requests and Commit statuses",
 };
 
+const ADVICE: &str = "for the hub to squash, give the target a ruleset that the token's user cannot bypass, with a \
+    required status check such as `metacore/tests` and \"Require branches to be up to date before merging\"";
+
+#[derive(Deserialize)]
+struct Repository {
+    default_branch: String,
+    permissions: Option<Permissions>,
+    allow_squash_merge: Option<bool>,
+    allow_rebase_merge: Option<bool>,
+    allow_merge_commit: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct Permissions {
+    push: bool,
+    pull: bool,
+}
+
+/// One rule of a ruleset that is in force.
+#[derive(Deserialize)]
+struct Rule {
+    ruleset_id: u64,
+    #[serde(default)]
+    parameters: Parameters,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Parameters {
+    /// It has no effect unless a check is required.
+    strict_required_status_checks_policy: bool,
+    required_status_checks: Vec<IgnoredAny>,
+    allowed_merge_methods: Option<Vec<MergeMethod>>,
+}
+
 pub struct Github {
     api: Api,
     owner: String,
@@ -34,6 +70,26 @@ impl Github {
     pub fn new(location: &Location, token: Token) -> Result<Self> {
         let owner = location.page.path().rsplit('/').nth(1).unwrap_or_default().to_owned();
         Ok(Self { api: Api::new(location, token, DIALECT)?, owner })
+    }
+
+    /// Whether one of `rules` refuses the token's user a head that is behind. The older kind of branch protection can do
+    /// that too, but only an administrator may read it.
+    async fn refuses_a_stale_head(&self, rules: &[Rule]) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Ruleset {
+            current_user_can_bypass: Option<String>,
+        }
+        for Rule { ruleset_id, parameters } in rules {
+            if parameters.strict_required_status_checks_policy
+                && !parameters.required_status_checks.is_empty()
+                && let Some(Ruleset { current_user_can_bypass: Some(bypasses) }) =
+                    if_shown(self.api.get(self.api.at(format!("rulesets/{ruleset_id}"))).await)?
+                && bypasses == "never"
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn check_runs(&self, commit: CommitId) -> Result<Vec<ForgeCheck>> {
@@ -71,7 +127,7 @@ impl Github {
         let api = &self.api;
         // A fine-grained token cannot read a private repository's check runs.
         let runs = unless(ErrorKind::Forbidden, self.check_runs(pull.head.sha).await)?;
-        // An administrator's request to merge would override the rules, so only GitHub's own word clears it.
+        // An administrator's merge or push would override the rules, so only GitHub's own word clears it.
         let verdict = match pull.mergeable_state.as_str() {
             _ if pull.draft => Mergeability::Waiting("its pull request to be marked as ready".into()),
             "unstable" if runs.is_none() => Mergeability::Checking("checks that the token cannot read".into()),
@@ -98,35 +154,9 @@ impl Forge for Github {
     }
 
     async fn project(&self) -> Result<Project> {
-        #[derive(Deserialize)]
-        struct Repository {
-            default_branch: String,
-            permissions: Option<Permissions>,
-            allow_squash_merge: Option<bool>,
-            allow_rebase_merge: Option<bool>,
-            allow_merge_commit: Option<bool>,
-        }
-        #[derive(Deserialize)]
-        struct Permissions {
-            push: bool,
-            pull: bool,
-        }
-        let found: Repository = self.api.get(self.api.at("")).await?;
-        let methods = [
-            (MergeMethod::Squash, found.allow_squash_merge),
-            (MergeMethod::Rebase, found.allow_rebase_merge),
-            (MergeMethod::Merge, found.allow_merge_commit),
-        ];
-        Ok(Project {
-            default_branch: found.default_branch,
-            // An app has no role, so it is not even said to read what it has just read.
-            may_write: found.permissions.is_none_or(|may| may.push || !may.pull),
-            methods: methods
-                .into_iter()
-                .filter(|(_, allowed)| *allowed != Some(false))
-                .map(|(method, _)| method)
-                .collect(),
-        })
+        let Repository { default_branch, permissions, .. } = self.api.get(self.api.at("")).await?;
+        // An app has no role, so it is not even said to read what it has just read.
+        Ok(Project { default_branch, may_write: permissions.is_none_or(|may| may.push || !may.pull) })
     }
 
     async fn may_write(&self, user: &User) -> Result<bool> {
@@ -197,10 +227,31 @@ impl Forge for Github {
         Ok(pull.in_state(state))
     }
 
+    async fn ways_to_merge(&self, target: &str) -> Result<MergeWays> {
+        let (api, mut open) = (&self.api, Vec::new());
+        let rules: Vec<Rule> = if_shown(api.list(api.at("rules/branches").step(target)).await)?.unwrap_or_default();
+        if self.refuses_a_stale_head(&rules).await? {
+            let found: Repository = api.get(api.at("")).await?;
+            for (method, is_allowed) in [
+                (MergeMethod::Squash, found.allow_squash_merge),
+                (MergeMethod::Rebase, found.allow_rebase_merge),
+                (MergeMethod::Merge, found.allow_merge_commit),
+            ] {
+                let mut lists = rules.iter().filter_map(|rule| rule.parameters.allowed_merge_methods.as_ref());
+                if is_allowed != Some(false) && lists.all(|allowed| allowed.contains(&method)) {
+                    open.push(MergeWay::Ask(method));
+                }
+            }
+        }
+        // A protected branch takes the head of a pull request that has met its rules.
+        open.push(MergeWay::Push);
+        Ok(MergeWays { open, advice: ADVICE })
+    }
+
     async fn merge(&self, Merge { number, head, method, message }: Merge<'_>) -> Result<()> {
         let mut request = json!({"sha": head, "merge_method": method});
         if method == MergeMethod::Squash {
-            let (title, body) = common::split(message);
+            let (title, body) = message.split_once("\n\n").unwrap_or((message, ""));
             (request["commit_title"], request["commit_message"]) = (title.into(), body.into());
         }
         self.api.tell(Method::PUT, self.api.at(format!("pulls/{number}/merge")), request).await

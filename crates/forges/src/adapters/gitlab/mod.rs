@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use metacore_contracts::forge::{
-    self, CheckState, Comment, ForgeCheck, Labelling, Link, MergeMethod, Mergeability, Project, PullRequest, PullState,
-    Review, Scrutiny, Status, Thread, is_label,
+    self, CheckState, Comment, ForgeCheck, Labelling, Link, MergeMethod, MergeWay, MergeWays, Mergeability, Project,
+    PullRequest, PullState, Review, Scrutiny, Status, Thread, is_label,
 };
 use metacore_contracts::{CommitId, Timestamp};
 use reqwest::Method;
@@ -13,16 +13,18 @@ use serde_json::json;
 use url::Url;
 
 pub use self::wire::relabelled;
-use self::wire::{Access, Item, Job, LabelEvent, MergeRequest, Note, Reviewer, Settings};
+use self::wire::{Access, Branch, Item, Job, LabelEvent, MergeRequest, Note, Reviewer, Settings};
 use crate::api::{Address, Api, Dialect};
 use crate::error::unless;
 use crate::token::Origin;
-use crate::{Draft, ErrorKind, Forge, Location, Merge, Result, Token};
+use crate::{Draft, Error, ErrorKind, Forge, Location, Merge, Result, Token};
 
 mod wire;
 
 /// The lowest role that may push.
 const DEVELOPER: u32 = 30;
+const ADVICE: &str = "under Settings > Merge requests, set \"Merge method\" to \"Fast-forward merge\" or to semi-linear \
+    history, with no automatic rebase; or let the token's user push to the target";
 
 pub struct Gitlab(Api);
 
@@ -105,20 +107,11 @@ impl Forge for Gitlab {
     }
 
     async fn project(&self) -> Result<Project> {
-        let Settings { default_branch, merge_method, squash_option, permissions } = self.0.get(self.0.at("")).await?;
+        let Settings { default_branch, permissions, .. } = self.0.get(self.0.at("")).await?;
         let roles = permissions.into_iter().flat_map(|own| [own.project_access, own.group_access]).flatten();
-        let unsquashed = if merge_method == "ff" { MergeMethod::FastForward } else { MergeMethod::Merge };
-        let methods = [(unsquashed, "always"), (MergeMethod::Squash, "never")];
-        Ok(Project {
-            default_branch,
-            // A role that comes through a shared group is not shown here.
-            may_write: roles.map(|role| role.access_level).max().is_none_or(|level| level >= DEVELOPER),
-            methods: methods
-                .into_iter()
-                .filter(|(_, unless)| squash_option != *unless)
-                .map(|(method, _)| method)
-                .collect(),
-        })
+        // A role that comes through a shared group is not shown here.
+        let may_write = roles.map(|role| role.access_level).max().is_none_or(|level| level >= DEVELOPER);
+        Ok(Project { default_branch, may_write })
     }
 
     async fn may_write(&self, user: &forge::User) -> Result<bool> {
@@ -191,7 +184,10 @@ impl Forge for Gitlab {
     async fn set_status(&self, commit: CommitId, status: &Status) -> Result<()> {
         let state = if status.passed { "success" } else { "failed" };
         let request = json!({"state": state, "name": status.name, "description": status.description});
-        self.0.tell(Method::POST, self.0.at(format!("statuses/{commit}")), request).await
+        // It refuses a status for as long as another is being written for the same commit.
+        self.0.tell(Method::POST, self.0.at(format!("statuses/{commit}")), request).await.map_err(|error| {
+            if error.kind == ErrorKind::Refused { Error { kind: ErrorKind::Unavailable, ..error } } else { error }
+        })
     }
 
     async fn pull_request(&self, number: u64) -> Result<PullRequest> {
@@ -204,6 +200,27 @@ impl Forge for Gitlab {
             _ => PullState::Open(self.scrutiny(number, &request).await?),
         };
         Ok(PullRequest { head: request.sha, target: request.target_branch, state })
+    }
+
+    async fn ways_to_merge(&self, target: &str) -> Result<MergeWays> {
+        let settings: Settings = self.0.get(self.0.at("")).await?;
+        let unsquashed = match settings.merge_method.as_str() {
+            _ if settings.automatic_rebase_enabled => None,
+            "ff" => Some(MergeMethod::FastForward),
+            "rebase_merge" => Some(MergeMethod::Merge),
+            _ => None,
+        };
+        let open = match unsquashed {
+            Some(unsquashed) => [(unsquashed, "always"), (MergeMethod::Squash, "never")]
+                .into_iter()
+                .filter_map(|(method, unless)| (settings.squash_option != unless).then_some(MergeWay::Ask(method)))
+                .collect(),
+            None => {
+                let Branch { can_push } = self.0.get(self.0.at("repository/branches").step(target)).await?;
+                can_push.then_some(MergeWay::Push).into_iter().collect()
+            }
+        };
+        Ok(MergeWays { open, advice: ADVICE })
     }
 
     async fn merge(&self, Merge { number, head, method, message }: Merge<'_>) -> Result<()> {

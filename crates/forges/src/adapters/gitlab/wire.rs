@@ -27,7 +27,15 @@ pub struct Settings {
     pub merge_method: String,
     #[serde(default)]
     pub squash_option: String,
+    /// GitLab then moves a head that is behind onto the target as it merges.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub automatic_rebase_enabled: bool,
     pub permissions: Option<Permissions>,
+}
+
+#[derive(Deserialize)]
+pub struct Branch {
+    pub can_push: bool,
 }
 
 #[derive(Deserialize)]

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use super::{BY_PULL_REQUEST, with_ci};
+use super::{BY_PULL_REQUEST, strict, with_ci};
 use crate::forge::wire::Reply;
 use crate::forge::{Kind, Scene};
 use crate::steps::{assert_says, is_running, signal, word};
@@ -10,7 +10,7 @@ use crate::support::{assert_merged, held, until};
 
 #[test]
 fn a_crash_before_any_answer_of_the_forge_makes_nothing_twice() {
-    let scene = Scene::new(Kind::Github, BY_PULL_REQUEST);
+    let scene = strict(Scene::new(Kind::Github, BY_PULL_REQUEST));
     let dies_at = |line| {
         let daemon = scene.hub.daemon();
         scene.trick(line, 1, move |project, usual| {
@@ -49,7 +49,7 @@ fn a_crash_before_any_answer_of_the_forge_makes_nothing_twice() {
 
 #[test]
 fn an_answer_that_is_lost_makes_nothing_twice() {
-    let scene = Scene::new(Kind::Gitlab, BY_PULL_REQUEST);
+    let scene = strict(Scene::new(Kind::Gitlab, BY_PULL_REQUEST));
     for line in ["POST /notes", "POST /merge_requests", "PUT /merge"] {
         scene.trick(line, 1, |project, usual| {
             usual(project);
@@ -76,6 +76,28 @@ fn a_rate_limit_stops_every_request_and_holds_no_task() {
 
     scene.hub.ok(&["stop"]);
     assert_merged(&scene.hub.settled(&task));
+}
+
+#[test]
+fn a_secondary_rate_limit_that_names_no_end_is_not_taken_for_a_missing_permission() {
+    let scene = Scene::new(Kind::Github, BY_PULL_REQUEST);
+    scene.trick("POST /pulls", 1, |_, _| {
+        Some(Reply::refusal(403, "You have exceeded a secondary rate limit.").with("X-RateLimit-Remaining", 4000))
+    });
+
+    scene.hub.until_waiting_for(&scene.begin("touch a", &[]), "rate limit");
+
+    assert!(scene.hub.task("t1")["hold"].is_null());
+}
+
+#[test]
+fn a_status_that_gitlab_cannot_take_just_now_is_posted_again() {
+    let scene = Scene::new(Kind::Gitlab, BY_PULL_REQUEST);
+    scene.trick("POST /statuses/", 1, |_, _| Some(Reply::refusal(409, "Another update is in progress")));
+
+    assert_merged(&scene.hub.settled(&scene.begin("touch a", &[])));
+
+    assert!(scene.heard().iter().any(|(_, reply)| reply.as_ref().is_some_and(|reply| reply.status == 409)));
 }
 
 #[test]
@@ -136,7 +158,7 @@ fn a_push_to_a_protected_target_names_the_mode_that_works() {
 
 #[test]
 fn a_merge_that_the_forge_forbids_holds_the_task_until_a_person_makes_it() {
-    let scene = with_ci(Scene::new(Kind::Github, BY_PULL_REQUEST));
+    let scene = strict(with_ci(Scene::new(Kind::Github, BY_PULL_REQUEST)));
     scene.trick("PUT /merge", usize::MAX, |_, _| Some(Reply::refusal(403, "Only administrators may merge")));
     let pull = scene.hub.until_pull_waits_for(&scene.begin("touch a", &[]), "checks");
     scene.forge().check(pull, "success", "");
@@ -146,4 +168,31 @@ fn a_merge_that_the_forge_forbids_holds_the_task_until_a_person_makes_it() {
 
     scene.until_closed(1);
     assert_merged(&scene.hub.task("t1"));
+}
+
+#[test]
+fn a_head_that_the_target_will_not_take_holds_the_task_with_the_rule_that_lets_it_merge() {
+    let scene = Scene::new(Kind::Github, BY_PULL_REQUEST);
+    scene.forge().refuses_pushes = true;
+    let task = scene.hub.settled(&scene.begin("touch a", &[]));
+    assert_says(&word(&task["hold"]["message"]), &["main is protected", "Require branches to be up to date"]);
+
+    scene.forge().requires_the_tip = true;
+    scene.hub.ok(&["retry", "t1"]);
+
+    assert_merged(&scene.hub.settled("t1"));
+}
+
+#[test]
+fn work_that_nobody_has_approved_starts_no_ci() {
+    let scene = Scene::new(Kind::Github, BY_PULL_REQUEST);
+    let task = scene.begin("touch a", &["--hitl"]);
+    let branch = word(&scene.hub.until_task(&task, |task| task["offered"].is_string())["offered"]);
+    let message = || scene.forge().git(&["log", "-1", &branch]).unwrap();
+    assert_says(&message(), &["[skip ci]"]);
+
+    scene.hub.ok(&["approve", &task]);
+
+    assert_merged(&scene.hub.settled(&task));
+    assert!(!message().contains("[skip ci]"));
 }

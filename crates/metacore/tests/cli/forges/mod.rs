@@ -16,6 +16,12 @@ fn with_ci(scene: Scene) -> Scene {
     scene
 }
 
+/// Its rules refuse a head that is behind, so the forge is asked to merge.
+fn strict(scene: Scene) -> Scene {
+    scene.forge().requires_the_tip = true;
+    scene
+}
+
 #[test]
 fn an_issue_on_github_goes_through_rulings_checks_and_reviews_to_one_merge() {
     Scene::new(Kind::Github, FULL).tour();

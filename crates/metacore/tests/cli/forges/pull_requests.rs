@@ -1,6 +1,7 @@
 //! Mode `pull-request`, while the target moves and others have their hands on the pull request.
 
-use super::{BY_PULL_REQUEST, with_ci};
+use super::{BY_PULL_REQUEST, strict, with_ci};
+use crate::forge::wire::Reply;
 use crate::forge::{Kind, Scene};
 use crate::steps::{assert_says, word};
 use crate::support::{assert_merged, held, until};
@@ -44,36 +45,96 @@ fn work_that_fails_on_a_target_that_has_moved_is_not_offered_for_merging() {
 
     let task = until_merged(&scene, "t1", 2);
 
-    assert_eq!((&task["rework_count"], scene.count("PUT /merge"), scene.count("POST /pulls")), (&1.into(), 1, 1));
+    assert_eq!((&task["rework_count"], scene.count("POST /pulls")), (&1.into(), 1));
     assert_eq!(["a", "b", "c"].map(|file| scene.on_main(file).is_some()), [false, true, true]);
 }
 
 #[test]
-fn a_moved_target_costs_a_new_head_only_where_the_project_asks_for_one() {
-    for requires_the_tip in [false, true] {
-        let scene = waiting(EITHER, "touch a");
-        scene.forge().requires_the_tip = requires_the_tip;
-        let head = scene.head_of(2);
-        scene.someone_pushes("main", &[("c", "theirs\n")]);
+fn a_moved_target_gets_a_new_head_and_that_very_commit_merges() {
+    let scene = waiting(EITHER, "touch a");
+    let theirs = scene.someone_pushes("main", &[("c", "theirs\n")]);
 
-        until_merged(&scene, "t1", 2);
+    let task = until_merged(&scene, "t1", 2);
 
-        assert_eq!(scene.head_of(2) != head, requires_the_tip);
-        assert!(!scene.until_reported(1, "Merged").contains("another tree"));
+    let (head, tip) = (scene.head_of(2), scene.forge().tip("main"));
+    assert_eq!([&word(&task["merged_commit"]), &tip], [&head, &head]);
+    assert_eq!(scene.forge().git(&["rev-parse", "main~"]), Some(theirs));
+    scene.until_closed(1);
+    assert_eq!(scene.count("PATCH /pulls/2"), 1, "it is described anew, and left for the forge to mark as merged");
+}
+
+#[test]
+fn a_forge_that_is_slow_to_see_that_a_head_has_caught_up_gets_no_other() {
+    let scene = Scene::new(Kind::Github, BY_PULL_REQUEST);
+    scene.trick("GET /pulls/2", usize::MAX, |project, usual| {
+        let mut reply = usual(project);
+        reply.body["mergeable_state"] = "behind".into();
+        Some(Reply::new(200, reply.body))
+    });
+    scene.hub.until_pull_waits_for(&scene.begin("touch a", &[]), "the target's tip");
+
+    scene.lift_trick("GET /pulls/2");
+
+    assert_merged(&scene.hub.settled("t1"));
+    assert_eq!(scene.forge().statuses.len(), 1);
+}
+
+fn a_push_that_races_the_merge_never_gives_an_untested_tree(kind: Kind) {
+    for (requires_the_tip, is_lenient) in [(false, false), (true, false), (true, true)] {
+        let scene = Scene::with_rules(kind, BY_PULL_REQUEST, EITHER);
+        let mut project = scene.forge();
+        (project.requires_the_tip, project.is_lenient) = (requires_the_tip, is_lenient);
+        drop(project);
+        scene.race_the_merge(&scene.commit_on("main", &[("b", "theirs\n")]));
+
+        assert_merged(&scene.hub.settled(&scene.begin("[ -e b ] && mv a c || touch a", &[])));
+
+        assert_eq!(["a", "b", "c"].map(|file| scene.on_main(file).is_some()), [false, true, true]);
+        assert_eq!(scene.count("PUT /merge") > 0, requires_the_tip && !is_lenient);
     }
 }
 
 #[test]
-fn a_tree_that_the_forge_merged_in_place_of_the_tested_one_is_tested_and_reported() {
+fn on_github_a_push_that_races_the_merge_never_gives_an_untested_tree() {
+    a_push_that_races_the_merge_never_gives_an_untested_tree(Kind::Github);
+}
+
+#[test]
+fn on_gitlab_a_push_that_races_the_merge_never_gives_an_untested_tree() {
+    a_push_that_races_the_merge_never_gives_an_untested_tree(Kind::Gitlab);
+}
+
+#[test]
+fn a_project_that_could_merge_an_untested_tree_is_told_which_setting_to_change() {
+    let scene = with_ci(Scene::new(Kind::Gitlab, BY_PULL_REQUEST));
+    let pull = scene.hub.until_pull_waits_for(&scene.begin("touch a", &[]), "checks");
+    scene.forge().refuses_pushes = true;
+    scene.forge().check(pull, "success", "");
+
+    let advice = ["an untested tree", "Fast-forward merge"];
+    assert_says(&word(&scene.hub.settled("t1")["hold"]["message"]), &advice);
+    scene.hub.cli(&["run", "x", "--repo", "shop"]).refused(&advice);
+    assert_eq!(scene.on_main("a"), None);
+
+    scene.forge().requires_the_tip = true;
+    scene.hub.ok(&["retry", "t1"]);
+    assert_merged(&scene.hub.settled("t1"));
+}
+
+#[test]
+fn a_method_that_could_merge_an_untested_tree_cannot_be_chosen() {
+    let scene = Scene::new(Kind::Github, &format!("{BY_PULL_REQUEST}merge_method = 'squash'\n"));
+
+    scene.hub.cli(&["run", "x", "--repo", "shop"]).refused(&["`squash`", "an untested tree", "`merge_method`"]);
+}
+
+#[test]
+fn a_tree_that_a_person_merged_in_place_of_the_tested_one_is_tested_and_reported() {
     for (theirs, outcome, closes) in [("c", "It passed", true), ("b", "It did not pass", false)] {
         let scene = waiting(EITHER, "touch a");
-        let commit = scene.commit_on("main", &[(theirs, "theirs\n")]);
-        scene.trick("PUT /merge", 1, move |project, usual| {
-            project.git(&["update-ref", "refs/heads/main", &commit]);
-            Some(usual(project))
-        });
+        scene.someone_pushes("main", &[(theirs, "theirs\n")]);
 
-        until_merged(&scene, "t1", 2);
+        scene.forge().merge(2, "By hand");
 
         assert_says(&scene.until_reported(1, "Merged"), &["another tree", outcome]);
         until(|| scene.hub.events().iter().any(|event| event["notice"] == "ended"));
@@ -83,7 +144,7 @@ fn a_tree_that_the_forge_merged_in_place_of_the_tested_one_is_tested_and_reporte
 
 #[test]
 fn a_push_at_the_moment_of_the_merge_is_measured_before_it_merges() {
-    let scene = waiting(EITHER, "touch a");
+    let scene = strict(waiting(EITHER, "touch a"));
     let commit = scene.commit_on(BRANCH, &[(".github/workflows/mine.yml", "on: push\n")]);
     scene.trick("PUT /merge", 1, move |project, usual| {
         project.git(&["update-ref", &format!("refs/heads/{BRANCH}"), &commit]);
@@ -100,7 +161,7 @@ fn a_push_at_the_moment_of_the_merge_is_measured_before_it_merges() {
 
 #[test]
 fn what_someone_pushes_passes_the_gates_with_no_agent_and_stays_theirs() {
-    let scene = waiting(EITHER, "touch a");
+    let scene = strict(waiting(EITHER, "touch a"));
 
     let theirs = scene.someone_pushes(BRANCH, &[("a", "polished\n")]);
 

@@ -1,6 +1,6 @@
 //! From an issue to a merged pull request, on a real Gitea.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
@@ -152,10 +152,10 @@ fn an_issue_goes_through_a_ruling_to_one_merged_pull_request_though_the_hub_is_k
 
 #[test]
 #[ignore = "interop"]
-fn webhooks_bring_a_label_a_red_check_and_a_review_and_the_work_is_squashed() {
+fn webhooks_bring_a_label_a_red_check_and_a_review() {
     let mut shop = Shop::of("maintainer");
     shop.hub.env.insert("HOOK".into(), "a-dummy-hook-secret".into());
-    shop.configure("merge = 'pull-request'\nlabel = 'metacore'\npoll = '1h'\nwebhook_secret_env = 'HOOK'\nmerge_method = 'squash'\n");
+    shop.configure("merge = 'pull-request'\nlabel = 'metacore'\npoll = '1h'\nwebhook_secret_env = 'HOOK'\n");
     shop.require_ci();
     shop.hub.json(&["list"]);
     let url = format!("{}/v1/webhooks/shop", shop.hub.json(&["status"])["url"].as_str().unwrap());
@@ -234,6 +234,49 @@ fn the_hub_follows_a_target_that_moves_and_pull_requests_that_others_push_to_mer
         shop.files().into_iter().filter(|name| name != ".metacore").collect::<Vec<_>>(),
         ["a", "b", "c", "theirs"]
     );
+}
+
+#[test]
+#[ignore = "interop"]
+fn a_push_that_races_the_merge_is_tested_with_the_work_and_costs_no_second_approval() {
+    let shop = Shop::of("maintainer");
+    let Shop { hub, gitea } = &shop;
+    // Each request to merge waits here until the story lets it through.
+    let (url, (arrived, arrivals), gate) = (gitea.url.clone(), mpsc::channel(), Arc::new(Mutex::new(())));
+    let closed = gate.lock();
+    let relay = wire::serve({
+        let gate = gate.clone();
+        move |request| {
+            if request.is("POST /merge") {
+                _ = arrived.send(());
+                drop(gate.lock());
+            }
+            Some(send(&url, request))
+        }
+    });
+    shop.configure(&format!("merge = 'pull-request'\npoll = '500ms'\napi_url = '{relay}/api/v1'\n"));
+    shop.protect(json!({"required_approvals": 1, "enable_push": true}));
+    let allow = |is_allowed| {
+        let styles = json!({"has_pull_requests": true, "allow_fast_forward_only_merge": is_allowed});
+        gitea.ask("maintainer", "PATCH ", styles)
+    };
+    let issue = shop.begin("touch a");
+    let pull = hub.until_pull_waits_for("t1", "1 approving review");
+
+    allow(false);
+    shop.review("maintainer", pull, "APPROVED", "Fine");
+    let cause = hub.until_task("t1", |task| task["hold"].is_object())["hold"]["cause"].to_string();
+    assert!(cause.contains("an untested tree") && cause.contains("Fast-forward only"), "{cause}");
+    allow(true);
+    hub.cli(&["retry", "t1"]);
+    until(|| arrivals.try_recv().is_ok());
+    shop.push("main", "theirs");
+    drop(closed);
+
+    shop.until_closed(issue);
+    assert_eq!(shop.files(), [".metacore", "a", "theirs"]);
+    assert_eq!(shop.tip(), shop.head(pull));
+    assert_eq!(gitea.get("/commits/main/status")["state"], "success");
 }
 
 #[test]

@@ -5,6 +5,7 @@ is wrong. The fake gives only the fields that the hub reads. Each must be one th
 are filled in, and the hub gets the whole reply, once that is valid.
 """
 
+import contextlib
 import http.client
 import json
 import re
@@ -64,7 +65,7 @@ def complete(value, schema):
     if not isinstance(value, dict):
         return value
     if choices := schema.get("oneOf") or schema.get("anyOf"):
-        return complete(value, next(it for it in choices if resolve(it).get("type") == "object"))
+        return complete_as_one_of(value, choices)
     parts = [resolve(part) for part in schema.get("allOf", [schema])]
     known = {name: field for part in parts for name, field in part.get("properties", {}).items()}
     required = [name for part in parts for name in part.get("required", [])]
@@ -72,6 +73,15 @@ def complete(value, schema):
         raise ValidationError(f"GitHub has no field {sorted(unknown)} in {schema.get('title', known.keys())}")
     lacking = {name: blank(known[name]) for name in required if name not in value}
     return lacking | {name: complete(field, known[name]) for name, field in value.items()}
+
+
+def complete_as_one_of(value, choices):
+    for choice in choices:
+        with contextlib.suppress(ValidationError):
+            whole = complete(value, choice)
+            validate(whole, choice)
+            return whole
+    raise ValidationError(f"GitHub has nothing like {value}")
 
 
 def operation_of(method, path):

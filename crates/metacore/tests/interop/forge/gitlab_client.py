@@ -37,6 +37,7 @@ def commit(project, sha):
 CALLS = [
     ("GET ", lambda p, _, given: p.manager.get(p.id), "", "ProjectSchema SimpleProjectSchema"),
     ("GET /members/all/N", lambda p, n, given: p.members_all.get(n), "", "SimpleMemberSchema"),
+    ("GET /repository/branches/main", lambda p, _, given: p.branches.get("main"), "", "BranchSchema"),
     ("GET /issues", lambda p, _, given: p.issues.list(**given), "AllIssuesOptions", ISSUE),
     ("GET /issues/N", lambda p, n, given: p.issues.get(n), "", ISSUE),
     ("PUT /issues/N", lambda p, n, given: p.issues.update(n, given), "EditIssueOptions", ISSUE),

@@ -35,7 +35,8 @@ fn githubs_requests_and_replies_are_those_of_its_openapi_description() {
     let operations = "checks/list-for-ref issues/create-comment issues/get issues/list-comments issues/list-events \
         issues/list-for-repo issues/remove-label issues/update pulls/create pulls/get pulls/list \
         pulls/list-comments-for-review pulls/list-reviews pulls/merge pulls/update repos/create-commit-status repos/get \
-        repos/get-collaborator-permission-level repos/get-combined-status-for-ref";
+        repos/get-branch-rules repos/get-collaborator-permission-level repos/get-combined-status-for-ref \
+        repos/get-repo-ruleset";
     assert_eq!(findings.join().unwrap(), operations.split_whitespace().map(|name| format!("ok {name}")).collect());
 }
 

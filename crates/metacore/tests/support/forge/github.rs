@@ -77,6 +77,15 @@ fn general(project: &mut Project, path: &[&str], request: &Request) -> Reply {
             let permissions = json!({"pull": true, "push": !project.is_read_only});
             Reply::new(200, json!({"default_branch": "main", "permissions": permissions, "allow_squash_merge": true}))
         }
+        ("GET", ["rules", "branches", "main"]) => {
+            let checks = json!([{"context": "metacore/tests"}]);
+            let strict = json!({"strict_required_status_checks_policy": true, "required_status_checks": checks});
+            let rule = json!({"type": "required_status_checks", "ruleset_id": 1, "parameters": strict});
+            page_of(request, project.requires_the_tip.then_some(rule).into_iter())
+        }
+        ("GET", ["rulesets", "1"]) => {
+            Reply::new(200, json!({"current_user_can_bypass": if project.is_lenient { "always" } else { "never" }}))
+        }
         ("GET", ["collaborators", name, "permission"]) => {
             Reply::new(200, json!({"permission": if *name == "visitor" { "read" } else { "write" }}))
         }
@@ -127,7 +136,10 @@ fn about(project: &mut Project, number: u64, kind: &str, rest: &[&str], request:
     let item = project.items[&number].clone();
     match (request.method.as_str(), kind, rest) {
         ("GET", "issues", []) => Reply::new(200, issue(project, &item)),
-        ("GET", "pulls", []) => Reply::new(200, pull(project, number)),
+        ("GET", "pulls", []) => {
+            project.review_pushes(number);
+            Reply::new(200, pull(project, number))
+        }
         ("PATCH", _, []) => {
             let changed = project.touch(number);
             changed.is_closed |= request.text("state") == "closed";

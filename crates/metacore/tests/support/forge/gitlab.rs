@@ -68,11 +68,15 @@ fn general(project: &mut Project, path: &[&str], request: &Request) -> Reply {
     match (request.method.as_str(), path) {
         ("GET", []) => {
             let permissions = json!({"project_access": {"access_level": if project.is_read_only { 20 } else { 40 }}});
-            Reply::new(
-                200,
-                json!({"default_branch": "main", "merge_method": "merge", "squash_option": "default_off", "permissions": permissions}),
-            )
+            let mut found =
+                json!({"default_branch": "main", "squash_option": "default_off", "permissions": permissions});
+            found["merge_method"] = json!(if project.requires_the_tip { "rebase_merge" } else { "merge" });
+            if project.is_lenient {
+                found["automatic_rebase_enabled"] = json!(true);
+            }
+            Reply::new(200, found)
         }
+        ("GET", ["repository", "branches", "main"]) => Reply::new(200, json!({"can_push": !project.refuses_pushes})),
         ("GET", ["members", "all", id]) if *id != user_id("visitor").to_string() => {
             Reply::new(200, json!({"access_level": 30}))
         }
@@ -110,7 +114,10 @@ fn general(project: &mut Project, path: &[&str], request: &Request) -> Reply {
 fn about(project: &mut Project, item: Item, rest: &[&str], request: &Request) -> Reply {
     let (number, reviews) = (item.number, item.pull.map(|pull| pull.reviews).unwrap_or_default());
     match (request.method.as_str(), rest) {
-        ("GET", []) => Reply::new(200, whole(project, number)),
+        ("GET", []) => {
+            project.review_pushes(number);
+            Reply::new(200, whole(project, number))
+        }
         ("PUT", []) => {
             let changed = project.touch(number);
             changed.is_closed |= request.text("state_event") == "close";

@@ -24,6 +24,13 @@ pub const AGENT: &str = r#"eval "$(sed -n 's/.*do: //p' "$PROMPT" | tail -n 1)""
 /// The settings of a repo whose issues are taken by label, and merge through pull requests.
 pub const FULL: &str = "merge = 'pull-request'\nlabel = 'metacore'\npoll = '200ms'\n";
 
+/// The hook that lets only a cleared head onto `main`. A story can have another push get in just before it.
+const PROTECTION: &str = r#"#!/bin/sh
+[ $1 = refs/heads/main ] || exit 0
+[ -e cleared-$3 ] || { echo main is protected; exit 1; }
+[ ! -e rival ] || { git update-ref $1 $(cat rival); rm rival; }
+"#;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Github,
@@ -104,7 +111,7 @@ impl Hub {
 }
 
 impl Scene {
-    /// A project whose `main` takes no pushes, and a hub that knows it as `shop`, with `settings`.
+    /// A project whose `main` is protected, and a hub that knows it as `shop`, with `settings`.
     pub fn new(kind: Kind, settings: &str) -> Self {
         Self::with_rules(kind, settings, NO_OP_GATE)
     }
@@ -118,7 +125,7 @@ impl Scene {
         hub.git(&["remote", "add", "origin", &format!("file://{}", text(&git_dir))]);
         let hook = git_dir.join("hooks/update");
         std::fs::create_dir_all(git_dir.join("hooks")).unwrap();
-        std::fs::write(&hook, "#!/bin/sh\n[ $1 != refs/heads/main ] || { echo main is protected; exit 1; }\n").unwrap();
+        std::fs::write(&hook, PROTECTION).unwrap();
         std::fs::set_permissions(hook, std::fs::Permissions::from_mode(0o755)).unwrap();
 
         let served = state.clone();
@@ -229,6 +236,17 @@ impl Scene {
         self.hub.git(&["push", "--quiet", "origin", &format!("{commit}:refs/kept/{commit}")]);
         self.hub.git(&["checkout", "--quiet", "main"]);
         commit
+    }
+
+    /// Moves `main` to `commit` as late as can be: once the hub's merge, or its push, has reached the forge.
+    pub fn race_the_merge(&self, commit: &str) {
+        let (rival, commit) = (self.forge().git_dir.join("rival"), commit.to_owned());
+        std::fs::write(&rival, &commit).unwrap();
+        self.trick("PUT /merge", 1, move |project, usual| {
+            std::fs::remove_file(&rival).unwrap();
+            project.git(&["update-ref", "refs/heads/main", &commit]);
+            Some(usual(project))
+        });
     }
 
     pub fn someone_pushes(&self, branch: &str, files: &[(&str, &str)]) -> String {

@@ -64,7 +64,12 @@ pub struct Project {
     pub statuses: BTreeMap<String, BTreeMap<String, (String, String)>>,
     pub required_check: Option<&'static str>,
     pub requires_approval: bool,
+    /// On GitHub a ruleset, and on GitLab semi-linear history.
     pub requires_the_tip: bool,
+    /// It does not hold the hub to that: on GitHub the hub may bypass the ruleset, and GitLab rebases by itself.
+    pub is_lenient: bool,
+    /// The target takes not even the head of a pull request that has met its rules.
+    pub refuses_pushes: bool,
     pub is_read_only: bool,
     /// How far a story has moved the forge's clock on, in milliseconds.
     pub ahead: u64,
@@ -171,7 +176,7 @@ impl Project {
             Some(Obstacle::Approval)
         } else {
             let is_behind = || self.git(&["merge-base", "--is-ancestor", &pull.target, &head]).is_none();
-            (self.requires_the_tip && is_behind()).then_some(Obstacle::Behind)
+            (self.requires_the_tip && !self.is_lenient && is_behind()).then_some(Obstacle::Behind)
         }
     }
 
@@ -181,10 +186,27 @@ impl Project {
         let tree = self.git(&["merge-tree", "--write-tree", &target, &head]).unwrap();
         let commit = self.git(&["commit-tree", "-p", &target, "-m", message, &tree]).unwrap();
         self.git(&["update-ref", &format!("refs/heads/{target}"), &commit]).unwrap();
-        let item = self.touch(number);
-        item.is_closed = true;
-        item.pull.as_mut().unwrap().merged = Some((commit.clone(), head));
+        self.mark_as_merged(number, commit.clone());
         commit
+    }
+
+    fn mark_as_merged(&mut self, number: u64, commit: String) {
+        let (head, item) = (self.head(number), self.touch(number));
+        item.is_closed = true;
+        item.pull.as_mut().unwrap().merged = Some((commit, head));
+    }
+
+    /// Takes a head that has reached its target for a merge, and tells the repository's hook which others it may let in.
+    pub fn review_pushes(&mut self, number: u64) {
+        if self.items[&number].is_closed || self.items[&number].pull.is_none() {
+            return;
+        }
+        let head = self.head(number);
+        if self.git(&["merge-base", "--is-ancestor", &head, &self.pull(number).target]).is_some() {
+            self.mark_as_merged(number, head);
+        } else if !self.refuses_pushes && self.obstacle(number).is_none() {
+            std::fs::write(self.git_dir.join(format!("cleared-{head}")), "").unwrap();
+        }
     }
 
     /// The answer to a request to merge with the head pinned: the commit, or a status and why not.

@@ -19,6 +19,7 @@ impl Scene {
             self.forge().comment(issue, "maintainer", "/metacore approve");
         };
         approve(1);
+        self.forge().requires_the_tip = true;
         let pull = self.hub.until_pull_waits_for("t1", "checks");
         let first = self.head_of(pull);
         assert_eq!(self.forge().statuses[&first]["metacore/tests"].0, "success");

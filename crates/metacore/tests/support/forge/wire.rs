@@ -34,9 +34,10 @@ impl Request {
         url.query_pairs().find(|(name, _)| name == key).map(|(_, value)| value.into_owned())
     }
 
-    /// `line` is a method and the end of a path.
+    /// `line` is a method and the end of a path. One that ends in `/` leaves the last step open.
     pub fn is(&self, line: &str) -> bool {
-        line.split_once(' ').is_some_and(|(method, end)| self.method == method && self.path().ends_with(end))
+        let path = if line.ends_with('/') { self.path().trim_end_matches(|letter| letter != '/') } else { self.path() };
+        line.split_once(' ').is_some_and(|(method, end)| self.method == method && path.ends_with(end))
     }
 
     pub fn text(&self, field: &str) -> &str {
