@@ -46,9 +46,9 @@ impl IssueTicket {
         request
     }
 
-    /// Whoever labelled it cannot have read all that the agent will.
-    pub fn hides_text(&self) -> bool {
-        ticket::hidden(&self.ticket.prompt).next().is_some()
+    /// Whether a label is not enough for it to merge: a stranger has hidden text in it, which the labeller has not read.
+    pub fn needs_a_person(&self, by_a_writer: bool) -> bool {
+        !by_a_writer && ticket::hidden(&self.ticket.prompt).next().is_some()
     }
 }
 

@@ -184,7 +184,7 @@ impl Case<'_> {
                 unsaid: Some(self.blocked_subject(pinned)),
             }));
         }
-        let (worker, hitl) = (forge.settings.worker.clone(), (ticket.hides_text() && !by_a_writer).then_some(true));
+        let (worker, hitl) = (forge.settings.worker.clone(), ticket.needs_a_person(by_a_writer).then_some(true));
         let request =
             ticket.request(NewTask { repo: self.source.to_owned(), worker, hitl, after, ..NewTask::default() });
         // An orchestrator can set nothing that is an operator's, and neither can an issue.
