@@ -145,6 +145,16 @@ fn a_send_whose_reply_was_lost_is_found_and_not_repeated_even_across_a_crash() {
 }
 
 #[test]
+fn a_peer_of_0_3_whose_replies_are_lost_gets_the_message_only_once_more() {
+    let (hub, peer) = hub_and_peer(Manner { legacy: true, ..POLLED }, "");
+    (0..3).for_each(|_| peer.twist("message/send", Twist::LoseReply));
+
+    hub.assert_held(&hub.ask_for_a_fix(&[]), "worker-error", &["cannot reach it"]);
+
+    assert_eq!(peer.turns(), 2);
+}
+
+#[test]
 fn a_cancel_reaches_the_peer_whether_it_works_waits_for_an_answer_or_has_not_replied() {
     let (hub, peer) = hub_and_peer(STREAMING, "");
     let working = hub.ask_for_a_fix(&[]);

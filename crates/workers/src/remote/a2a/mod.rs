@@ -146,7 +146,9 @@ impl Remote for A2a {
         }
         let peer = self.discover(TO_BEGIN).await?;
         let hand_over = |is_repeat| self.hand_over(&peer, turn, earlier.as_ref(), turn.may_be_sent || is_repeat);
-        let (Sent { task, events, confirmation }, answers) = persist(TO_BEGIN, hand_over).await?;
+        // A peer of 0.3 cannot be asked what it has, so each repeat may start a task that nobody can cancel. It gets one.
+        let patience = peer.version.pick(TO_BEGIN, Duration::ZERO);
+        let (Sent { task, events, confirmation }, answers) = persist(patience, hand_over).await?;
         let given = |id: &String| Some(id.clone()).filter(|id| !id.is_empty());
         let context = given(&task.context_id).or(earlier.and_then(|earlier| earlier.context));
         let bookmark = Bookmark { tag: tag.clone(), task: given(&task.id), context, answers };
