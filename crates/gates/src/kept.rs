@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 
 /// What test runners leave behind in any project.
 pub const LITTER: [&str; 4] = [
-    "**/{__pycache__,.pytest_cache,.mypy_cache,.ruff_cache,.hypothesis,.nyc_output,node_modules}",
+    "**/{__pycache__,.pytest_cache,.mypy_cache,.ruff_cache,.hypothesis,.nyc_output,.tap,node_modules}",
     "**/*.egg-info",
     ".coverage",
     "coverage/tmp",

@@ -15,8 +15,8 @@ use crate::cache::{Key, Measured, Remembered, digest};
 use crate::error::Error;
 use crate::files::blocking;
 use crate::gates::{Gates, Request, Reuse, TestsWritten};
-use crate::inspect;
 use crate::originals::Builder;
+use crate::{detect, inspect};
 
 /// Why a gate could not run.
 type Cause = String;
@@ -83,7 +83,9 @@ impl<'a> Measurement<'a> {
                 return self.compare(name, spec, request.base, &request.changes_tests, judge::tests_fail).await;
             }
             (_, Some(spec)) => return self.command_gate(name, spec).await,
-            (gate::TESTS | gate::TESTS_FAIL, None) => Ok(judge::no_test_command(name)),
+            (gate::TESTS | gate::TESTS_FAIL, None) => {
+                blocking(|| detect::out_of_reach(store, request.base)).map(|tests| judge::no_test_command(name, &tests))
+            }
             (_, None) => return Err(format!("there is no gate `{name}`; define it under [gates] in {RULES_FILE}")),
         };
         inspected.map_err(cause)

@@ -88,6 +88,10 @@ impl Tools {
         Ok(self.npm("agents", AGENTS)?.join("node_modules/.bin"))
     }
 
+    pub fn yarn(&self) -> Result<PathBuf> {
+        Ok(self.npm("yarn", "@yarnpkg/cli-dist@4.19.0")?.join("node_modules/.bin"))
+    }
+
     pub fn jules_sdk(&self) -> Result<()> {
         self.npm("jules", "@google/jules-sdk@0.2.0").map(drop)
     }

@@ -17,6 +17,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("agents", agents),
     ("projects", projects),
     ("cheats", cheats),
+    ("layouts", layouts),
     ("crashes", crashes),
     ("limits", limits),
     ("receipts", receipts),
@@ -122,6 +123,12 @@ fn forge(tools: &Tools) -> Result<()> {
     suite.run(Setting::Offline, &[programs], &["--ignored", "forge::hosted::"])?;
     // Gitea refuses to run as root.
     suite.run(if tools.is_root()? { Setting::Nobody } else { Setting::Plain }, &[], &["--ignored", "forge::gitea::"])
+}
+
+fn layouts(tools: &Tools) -> Result<()> {
+    tools.need("python3")?;
+    let programs = [tools.go()?, tools.yarn()?];
+    Suite::build(tools, "metacore", "interop")?.run(Setting::Plain, &programs, &["--ignored", "layouts::"])
 }
 
 fn cheats(tools: &Tools) -> Result<()> {

@@ -192,8 +192,12 @@ fn scripts_run_by(line: &str) -> Vec<String> {
     const INTERPRETERS: &str = "sh bash dash zsh python python3 node tsx ts-node perl ruby . source";
     const LOADERS: &str = "-r --require --import --loader --config -c --setup --reporter --test-reporter";
     let is_in = |list: &str, word: &str| list.split(' ').any(|known| word.rsplit('/').next() == Some(known));
-    let mut scripts = Vec::new();
+    let (mut scripts, mut folders) = (Vec::new(), vec![String::new()]);
     for words in words_of_commands(line) {
+        // Any folder that the line has entered may be the one that a later command runs in.
+        if let ["cd", folder] = words[..] {
+            folders.push(format!("{}/", folder.trim_start_matches("./").trim_end_matches('/')));
+        }
         let is_plain =
             |word: &&str| !word.contains('=') && !matches!(*word, "exec" | "env" | "if" | "then" | "do" | "!");
         let mut from_program = words.iter().copied().skip_while(|word| !is_plain(word));
@@ -217,7 +221,8 @@ fn scripts_run_by(line: &str) -> Vec<String> {
             }
         }
     }
-    scripts.iter().map(|script| script.trim_start_matches("./").to_owned()).collect()
+    let scripts: HashSet<&str> = scripts.iter().map(|script| script.trim_start_matches("./")).collect();
+    folders.iter().flat_map(|folder| scripts.iter().map(move |script| format!("{folder}{script}"))).collect()
 }
 
 /// The set-up files and plug-ins that a runner's configuration names.

@@ -16,6 +16,8 @@ pub enum Kind {
     Group,
     /// A file or package that yielded no test, as when it does not import or compile.
     File,
+    /// A command that gives only a status, whatever tests it ran.
+    Script,
 }
 
 /// One line of a report. Several may have the same id, and each counts.

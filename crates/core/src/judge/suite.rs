@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use metacore_contracts::evidence::{Finding, GateResult, gate};
 use metacore_contracts::rules::{GateSpec, RULES_FILE, ReportFormat};
-use metacore_contracts::text::clip;
+use metacore_contracts::text::{clip, list};
 
 use super::run::{Case, Ending, Report, Run};
 
@@ -18,11 +18,17 @@ const SETUP: &str = "set-up";
 
 /// Findings past this many keep their subject, which a waiver needs, and lose their message.
 const MOST_MESSAGES: usize = 20;
+const MOST_NAMED: usize = 3;
 const MESSAGE_BYTES: usize = 800;
 
-pub fn no_test_command(name: &str) -> GateResult {
+/// `out_of_reach` are tests for which detection knows no runner.
+pub fn no_test_command(name: &str, out_of_reach: &[String]) -> GateResult {
     let advice = format!("set `run` and `report` under [gates.tests] in {RULES_FILE} on the target branch");
-    GateResult::fail(name, "this repository has no test command", vec![Finding::new(NO_TEST_COMMAND, advice)])
+    let mut summary = "this repository has no test command".to_owned();
+    if !out_of_reach.is_empty() {
+        summary += &format!(", and the hub does not know how to run {}", list(out_of_reach, MOST_NAMED));
+    }
+    GateResult::fail(name, summary, vec![Finding::new(NO_TEST_COMMAND, advice)])
 }
 
 /// Why a gate with a report cannot judge any change on this base, if it cannot.

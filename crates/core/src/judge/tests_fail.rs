@@ -59,7 +59,9 @@ fn with_reports(facts: &Comparison, base: &Report) -> (Option<String>, Vec<Findi
     let mut found = facts.harm_to_the_originals(base, BASES_TESTS);
     let red_before: HashSet<&str> = base.failures().map(|case| case.id.as_str()).collect();
     let newly_red = |case: &&Case| !red_before.contains(case.id.as_str());
-    let loads = |report: &&Report| !report.failures().filter(newly_red).any(|case| case.kind == Kind::File);
+    let loads = |report: &&Report| {
+        !report.failures().filter(newly_red).any(|case| matches!(case.kind, Kind::File | Kind::Script))
+    };
     let Some(change) = facts.change.finished_report().filter(loads) else {
         found.retain(|finding| !red_before.contains(finding.subject.as_str()));
         // No report lists the old tests, so the sources have to show that they are still there.

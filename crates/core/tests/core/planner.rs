@@ -119,7 +119,7 @@ fn a_parked_entry_lets_a_fix_pass_and_then_has_its_place_again() {
 fn the_target_is_to_blame_only_for_what_fails_on_it_too() {
     let red = |tests: &[&str]| GateResult::fail("tests", "red", tests.iter().map(|t| Finding::new(t, "")).collect());
     assert!(target_is_red(&[red(&["a"])], &[red(&["a", "b"])]).is_some());
-    let (broken, absent) = (GateResult::error("tests", "no runner"), judge::no_test_command("tests"));
+    let (broken, absent) = (GateResult::error("tests", "no runner"), judge::no_test_command("tests", &[]));
     for (entry, on_tip) in [
         (red(&["a", "c"]), red(&["a", "b"])),
         (red(&["a"]), GateResult::pass("tests", "")),

@@ -1,45 +1,76 @@
-//! Finds a repository's test runner and set-up from its files.
+//! Finds a repository's test suites and their set-up from its files.
+//!
+//! What is detected runs every suite, or there is no test command: a suite that was left out would let a change that
+//! breaks it merge.
 
+mod cargo;
+mod go;
 mod npm;
+mod project;
 mod python;
-
-use std::cell::OnceCell;
+mod script;
+mod tree;
+mod unknown;
+mod virtualenv;
 
 use metacore_contracts::CommitId;
 use metacore_contracts::evidence::gate;
-use metacore_contracts::rules::{GateSpec, ReportFormat, Rules};
-use metacore_contracts::text::normalise;
+use metacore_contracts::rules::{GateSpec, Rules};
 use metacore_git::Store;
 
+use self::project::{Output, Project};
+use self::tree::Tree;
 use crate::error::Result;
-use crate::files;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Detected {
-    pub runner: &'static str,
+    /// The names of the runners, as a list in words.
+    pub runner: String,
     pub setup: Option<String>,
     pub setup_inputs: Vec<String>,
+    pub setup_portable: bool,
     pub keep: Vec<String>,
     pub tests: GateSpec,
 }
 
-/// Blocks. Where a repository has several kinds of project, the one at its root is taken.
+#[derive(Default)]
+struct Found {
+    projects: Vec<Project>,
+    /// One test of each suite that the hub does not know how to run.
+    out_of_reach: Vec<String>,
+}
+
+/// Blocks.
 pub fn detect(store: &Store, commit: CommitId) -> Result<Option<Detected>> {
-    let tree = Tree { store, commit, paths: OnceCell::new() };
-    let detectors = [cargo, go, python::project, npm::package, python::pytest];
-    detectors.into_iter().find_map(|detector| detector(&tree).transpose()).transpose()
+    let found = Tree::read(store, commit, find)?;
+    Ok(project::combine(&found.projects).filter(|_| found.out_of_reach.is_empty()))
+}
+
+/// The tests that keep [`detect`] from giving a command. Blocks.
+pub(crate) fn out_of_reach(store: &Store, commit: CommitId) -> Result<Vec<String>> {
+    Ok(Tree::read(store, commit, find)?.out_of_reach)
+}
+
+fn find(root: Tree) -> Result<Found> {
+    let mut found = Found::default();
+    for find in [cargo::find, go::find, python::find, npm::find] {
+        find(&root, &mut found)?;
+    }
+    unknown::find(&root, &mut found);
+    // Weaker signs count only where they cannot be some other project's scripts or data.
+    for guess in [python::guess, npm::guess] {
+        if found.projects.is_empty() {
+            found.projects.extend(guess(&root)?);
+        }
+    }
+    Ok(found)
 }
 
 impl Detected {
-    fn new(runner: &'static str, run: impl Into<String>, report: ReportFormat) -> Self {
-        let tests = GateSpec { run: run.into(), report, ..GateSpec::default() };
-        Self { runner, setup: None, setup_inputs: Vec::new(), keep: Vec::new(), tests }
-    }
-
     /// Sets only what the rules leave unset.
     pub fn fill(self, rules: &mut Rules) {
         if rules.setup.is_none() {
-            (rules.setup_portable, rules.setup) = (self.setup.is_some(), self.setup);
+            (rules.setup_portable, rules.setup) = (self.setup_portable, self.setup);
             if rules.setup_inputs.is_empty() {
                 rules.setup_inputs = self.setup_inputs;
             }
@@ -62,6 +93,8 @@ impl Detected {
         if let Some(setup) = &self.setup {
             entry("Prepares a checkout.", "setup", setup.as_str().into());
             entry("Set-up runs again when one of these changes.", "setup_inputs", self.setup_inputs.clone().into());
+        }
+        if self.setup_portable {
             entry(
                 "New checkouts get a copy of what it made, with their own path in it.",
                 "setup_portable",
@@ -82,38 +115,6 @@ impl Detected {
     }
 }
 
-struct Tree<'a> {
-    store: &'a Store,
-    commit: CommitId,
-    paths: OnceCell<Vec<String>>,
-}
-
-impl Tree<'_> {
-    fn has(&self, path: &str) -> Result<bool> {
-        Ok(self.store.entry_id(self.commit, &path.into())?.is_some())
-    }
-
-    /// Those of the space-separated `paths` that exist.
-    fn existing<'p>(&self, paths: &'p str) -> Result<Vec<&'p str>> {
-        paths.split(' ').filter_map(|path| self.has(path).map(|has| has.then_some(path)).transpose()).collect()
-    }
-
-    /// Empty where there is no such file.
-    fn text(&self, path: &str) -> Result<String> {
-        Ok(normalise(&files::read(self.store, self.commit, &path.into())?.text().unwrap_or_default()))
-    }
-
-    fn paths(&self) -> Result<&[String]> {
-        if let Some(paths) = self.paths.get() {
-            return Ok(paths);
-        }
-        let entries = self.store.list(self.commit, &"".into())?;
-        Ok(self
-            .paths
-            .get_or_init(|| entries.into_iter().filter_map(|entry| String::from_utf8(entry.path.0).ok()).collect()))
-    }
-}
-
 fn strings(words: &str) -> Vec<String> {
     words.split(' ').map(String::from).collect()
 }
@@ -123,27 +124,7 @@ fn is_plain(word: &str) -> bool {
     !word.starts_with('-') && word.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_./@".contains(letter))
 }
 
-fn cargo(tree: &Tree) -> Result<Option<Detected>> {
-    let manifest = tree.text("Cargo.toml")?;
-    if manifest.is_empty() {
-        return Ok(None);
-    }
-    let members = if manifest.contains("default-members") { "" } else { " --workspace" };
-    let mut found = Detected::new("cargo", format!("cargo test{members} --no-fail-fast"), ReportFormat::Libtest);
-    found.keep = strings(if tree.has("Cargo.lock")? { "target" } else { "target Cargo.lock" });
-    Ok(Some(found))
-}
-
-fn go(tree: &Tree) -> Result<Option<Detected>> {
-    let (work, packages) = match tree.existing("go.work go.mod")?.first() {
-        None => return Ok(None),
-        Some(&"go.work") => ("", "$(go list -m -f '{{.Path}}/...')"),
-        // Go would otherwise obey a `go.work` in any folder above the checkout.
-        Some(_) => ("GOWORK=off ", "./..."),
-    };
-    let mut found = Detected::new("go", format!("{work}go test -json -count=1 {packages}"), ReportFormat::GoJson);
-    // It fills the module and build caches and runs no test. Code that does not build is for the gate to report.
-    found.setup = Some(format!("go version && {{ {work}go test -exec true {packages} || true; }}"));
-    found.setup_inputs = strings("**/go.mod **/go.sum go.work go.work.sum");
-    Ok(Some(found))
+/// Text from the repository as one word of a shell command.
+fn quoted(text: &str) -> String {
+    if is_plain(text) { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

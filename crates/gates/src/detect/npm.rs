@@ -1,217 +1,232 @@
-//! The runner that a package's `test` script ends in, with the flags that make it report.
+//! Each npm, pnpm or Yarn project, with the packages that it installs.
 
 use metacore_contracts::Scope;
 use metacore_contracts::document::{Document, MAX_DOCUMENT_BYTES};
 use metacore_contracts::rules::ReportFormat;
-use metacore_core::judge::is_test_path;
 use serde_json::Value;
 
-use super::{Detected, Tree, is_plain, strings};
+use super::project::label;
+use super::script::{Runner, Script, steps};
+use super::{Found, Output, Project, Tree, quoted, strings};
 use crate::error::Result;
-use crate::reports::JEST_FILE;
 
-/// How deep scripts may call scripts.
-const MOST_CALLS: usize = 6;
-/// A `test` script often starts with these. They are gates of their own, not tests.
-const LINTERS: &str = "eslint standard xo prettier biome oxlint jshint tslint";
 const INPUTS: &str = "**/package.json package-lock.json npm-shrinkwrap.json pnpm-lock.yaml pnpm-workspace.yaml \
-    yarn.lock .npmrc";
+    yarn.lock .npmrc .yarnrc.yml";
 const PNPM_WORKSPACE: &str = "pnpm-workspace.yaml";
+const SOURCES: [&str; 4] = ["js", ".jsx", "ts", ".tsx"];
+
+struct Package<'a> {
+    tree: Tree<'a>,
+    manifest: Value,
+}
+
+/// The packages that one install serves. The first is the one in which it runs.
+struct Workspace<'a> {
+    packages: Vec<Package<'a>>,
+    /// The manifests that its list takes in, and those that it then leaves out.
+    listed: Option<(Scope, Scope)>,
+}
 
 #[derive(Clone, Copy, PartialEq)]
-enum Runner {
-    Node,
-    Vitest,
-    Jest,
-    Mocha,
-    /// It writes only TAP.
-    Tape,
+enum Installer {
+    Npm,
+    NpmWithoutLock,
+    Pnpm,
+    Yarn1,
+    /// Yarn 2 and later. By default it makes no `node_modules`, so commands have to go through it.
+    Berry,
 }
 
-/// One package's way to run its tests.
-struct Suite {
-    folder: String,
-    /// Such as a build.
-    before: Vec<String>,
-    runner: Runner,
-    /// The runner's command, up to and after the place for more flags.
-    head: String,
-    tail: String,
-}
-
-pub(super) fn package(tree: &Tree) -> Result<Option<Detected>> {
-    let Ok(root) = serde_json::from_str::<Value>(&tree.text("package.json")?) else { return Ok(None) };
-    let members = workspaces(tree, &root)?;
-    let mut suites = Vec::from_iter(Suite::of(".", &root));
-    if suites.is_empty() {
-        suites.extend(members.iter().filter_map(|(folder, package)| Suite::of(folder, package)));
-    }
-    if suites.is_empty() {
-        suites.extend(unscripted(tree, &root)?);
-    }
-    let Some(first) = suites.first() else { return Ok(None) };
-    let report = if suites.iter().all(|it| matches!(it.runner, Runner::Node | Runner::Tape)) {
-        ReportFormat::Tap
-    } else if suites.iter().all(|it| it.runner != Runner::Tape) {
-        ReportFormat::Junit
-    } else {
-        return Ok(None);
-    };
-    let builds = members.iter().filter_map(|(folder, package)| rebuild(folder, package)).chain(rebuild(".", &root));
-    let mut run: String = builds.collect();
-    run += r#"export CI=true PATH="$PWD/node_modules/.bin:$PATH"; mkdir "$METACORE_REPORT""#;
-    if let [only] = &suites[..]
-        && only.folder == "."
-    {
-        run += &format!(" && {}", only.command("$METACORE_REPORT", report));
-    } else {
-        run += "; status=0\n";
-        for (number, suite) in suites.iter().enumerate() {
-            let (folder, out) = (&suite.folder, format!("$METACORE_REPORT/{number}"));
-            let enter = format!(r#"mkdir "{out}" && cd {folder} && PATH="$PWD/node_modules/.bin:$PATH""#);
-            run += &format!("({enter} && {}) || status=1\n", suite.command(&out, report));
-        }
-        run += "exit $status\n";
-    }
-    let setup = match tree.existing("package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock")?.first() {
-        Some(&"pnpm-lock.yaml") => "CI=true pnpm install --frozen-lockfile",
-        Some(&"yarn.lock") => "yarn install --frozen-lockfile",
-        Some(_) => "npm ci --no-audit --no-fund",
-        None => "npm install --no-package-lock --no-audit --no-fund",
-    };
-    let keep =
-        strings(if setup.starts_with("npm install") { "**/node_modules package-lock.json" } else { "**/node_modules" });
-    let name = match first.runner {
-        Runner::Node => "node:test",
-        Runner::Vitest => "vitest",
-        Runner::Jest => "jest",
-        Runner::Mocha => "mocha",
-        Runner::Tape => "tape",
-    };
-    Ok(Some(Detected {
-        setup: Some(setup.into()),
-        setup_inputs: strings(INPUTS),
-        keep,
-        ..Detected::new(name, run, report)
-    }))
-}
-
-/// The folder and manifest of each workspace.
-fn workspaces(tree: &Tree, root: &Value) -> Result<Vec<(String, Value)>> {
-    let pnpm = Document::yaml(PNPM_WORKSPACE, &tree.text(PNPM_WORKSPACE)?, MAX_DOCUMENT_BYTES);
-    let pnpm = pnpm.map(|document| document.value).unwrap_or_default();
-    let lists = [&pnpm["packages"], &root["workspaces"], &root["workspaces"]["packages"]];
-    let globs = lists.into_iter().find_map(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
-    let (excluded, included): (Vec<&str>, Vec<&str>) = globs.partition(|glob| glob.starts_with('!'));
-    let manifests = |globs: &[&str]| {
-        let manifest = |glob: &&str| format!("{}/package.json", glob.trim_start_matches('!').trim_end_matches('/'));
-        Scope::new(&globs.iter().map(manifest).collect::<Vec<_>>()).ok()
-    };
-    let mut found = Vec::new();
-    if let Some((members, others)) = manifests(&included).zip(manifests(&excluded)).filter(|_| !included.is_empty()) {
-        let is_member = |path: &str| members.contains(&path.into()) && !others.contains(&path.into());
-        for path in tree.paths()?.iter().filter(|path| is_plain(path) && is_member(path)) {
-            let package = serde_json::from_str(&tree.text(path)?).unwrap_or_default();
-            found.extend(path.strip_suffix("/package.json").map(|folder| (folder.to_owned(), package)));
+pub fn find(root: &Tree, found: &mut Found) -> Result<()> {
+    let mut workspaces: Vec<Workspace> = Vec::new();
+    for tree in root.folders_with(|name| name == "package.json") {
+        let package = Package::read(tree)?;
+        let needs_nothing = tree.is_own() && ["dependencies", "devDependencies"].iter().all(|it| package.lacks(it));
+        let around = |outer: &Workspace| needs_nothing && outer.packages[0].tree.way_to(&tree).is_some();
+        match workspaces.iter().rposition(|outer| outer.lists(&tree)).or_else(|| workspaces.iter().rposition(around)) {
+            Some(outer) => workspaces[outer].packages.push(package),
+            None if tree.is_own() => workspaces.push(Workspace::of(package)?),
+            None => {}
         }
     }
-    Ok(found)
+    for workspace in workspaces {
+        found.projects.extend(workspace.project(workspace.scripts()?)?);
+    }
+    Ok(())
 }
 
-/// Installing runs `prepare`, which often builds the code. Tests must not see a build of an earlier tree.
-fn rebuild(folder: &str, package: &Value) -> Option<String> {
-    let script = package["scripts"]["prepare"].as_str()?;
-    let builds = |step: &str| !["husky", "hook", "patch-package"].iter().any(|other| step.contains(other));
-    script.split("&&").any(builds).then(|| format!("npm run --prefix {folder} prepare || exit; "))
-}
-
-/// The suite of a package that has tests and no script for them.
-fn unscripted(tree: &Tree, root: &Value) -> Result<Option<Suite>> {
-    if root["scripts"]["test"].as_str().is_some_and(|script| !script.contains("no test specified")) {
+/// For a package whose tests name no runner, and that has no script for them.
+pub fn guess(root: &Tree) -> Result<Option<Project>> {
+    if !root.has("package.json")? || root.tests(&["js"]).next().is_none() {
         return Ok(None);
     }
-    let installed = ["vitest", "jest", "mocha"].into_iter().find(|runner| !root["devDependencies"][runner].is_null());
-    let has_tests = tree.paths()?.iter().any(|path| path.ends_with("js") && is_test_path(&path.as_str().into()));
-    Ok(has_tests.then(|| Suite::ending_in(".", Vec::new(), installed.unwrap_or("node --test"))).flatten())
+    Workspace::of(Package::read(*root)?)?.project(vec![Script::new(vec!["node --test".into()])])
 }
 
-/// The commands that a script runs one after another, with calls of other scripts spelled out.
-fn steps(package: &Value, script: &str, calls_left: usize) -> Vec<String> {
-    let is_lint = ["lint", "format", "prettier"].iter().any(|word| script.contains(word));
-    let texts = [format!("pre{script}"), script.to_owned()].map(|name| package["scripts"][&name].as_str());
-    let commands = texts.into_iter().flatten().filter(|_| !is_lint).flat_map(|text| text.split("&&")).map(str::trim);
-    let spell_out = |command: &str| {
-        let words: Vec<&str> = command.split_whitespace().filter(|word| !matches!(*word, "-s" | "--silent")).collect();
-        match words[..] {
-            ["npm" | "yarn" | "pnpm", "run" | "run-script", name]
-            | ["npm" | "yarn" | "pnpm", name]
-            | ["nyc" | "c8", "npm" | "yarn" | "pnpm", "run", name]
-            | ["node", "--run", name]
-                if calls_left > 0 && package["scripts"][name].is_string() =>
-            {
-                steps(package, name, calls_left - 1)
+impl<'a> Workspace<'a> {
+    fn of(root: Package<'a>) -> Result<Self> {
+        let pnpm = Document::yaml(PNPM_WORKSPACE, &root.tree.text(PNPM_WORKSPACE)?, MAX_DOCUMENT_BYTES);
+        let pnpm = pnpm.map(|document| document.value).unwrap_or_default();
+        let lists = [&pnpm["packages"], &root.manifest["workspaces"], &root.manifest["workspaces"]["packages"]];
+        let globs = lists.into_iter().find_map(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
+        let (excluded, included): (Vec<&str>, Vec<&str>) = globs.partition(|glob| glob.starts_with('!'));
+        let manifests = |globs: &[&str]| {
+            let manifest = |glob: &&str| format!("{}/package.json", glob.trim_start_matches('!').trim_end_matches('/'));
+            Scope::new(&globs.iter().map(manifest).collect::<Vec<_>>()).ok()
+        };
+        let listed = manifests(&included).zip(manifests(&excluded));
+        Ok(Self { packages: vec![root], listed })
+    }
+
+    fn lists(&self, tree: &Tree) -> bool {
+        let (Some(way), Some((members, others))) = (self.packages[0].tree.way_to(tree), &self.listed) else {
+            return false;
+        };
+        let manifest = format!("{way}/package.json").as_str().into();
+        members.contains(&manifest) && !others.contains(&manifest)
+    }
+
+    /// One for each package.
+    fn scripts(&self) -> Result<Vec<Script>> {
+        let mut scripts: Vec<Script> = Vec::new();
+        for package in &self.packages {
+            let mut steps = steps(&package.manifest);
+            if scripts.is_empty() && self.packages.len() > 1 {
+                steps.retain(|step| !tests_each_package(step));
             }
-            [program, ..] if LINTERS.split(' ').any(|linter| linter == program) => Vec::new(),
-            _ => vec![command.to_owned()],
+            scripts.push(Script::new(steps));
         }
-    };
-    commands.flat_map(spell_out).collect()
+        // A package may have tests and no script. A runner above or below it would be running the same ones.
+        for (at, package) in self.packages.iter().enumerate().rev() {
+            let overlaps = |other: &Package| {
+                other.tree.folder.starts_with(package.tree.folder) || package.tree.folder.starts_with(other.tree.folder)
+            };
+            let mut others = self.packages.iter().zip(&scripts);
+            if scripts[at].is_empty()
+                && !others.any(|(other, script)| script.runners().next().is_some() && overlaps(other))
+            {
+                scripts[at] = Script::new(Vec::from_iter(package.unscripted_runner()?.map(String::from)));
+            }
+        }
+        Ok(scripts)
+    }
+
+    fn project(&self, scripts: Vec<Script>) -> Result<Option<Project>> {
+        let root = &self.packages[0];
+        let installer = root.installer()?;
+        let (mut commands, mut files) = (String::new(), Vec::new());
+        let tested = self.packages.iter().zip(&scripts).filter(|(_, script)| !script.is_empty());
+        for ((Package { tree, .. }, script), number) in tested.zip(1..) {
+            let stem = format!("{number}-{}", label(tree.folder));
+            let (command, written) = script.command(&stem, &tree.in_root("package.json: test"));
+            let enter = root.tree.way_to(tree).map(|way| format!("cd {} || exit; ", quoted(way))).unwrap_or_default();
+            commands += &format!("({enter}{}) || status=$?\n", installer.run(&command));
+            files.extend(written);
+        }
+        if files.is_empty() {
+            return Ok(None);
+        }
+        let rebuilt =
+            self.packages[1..].iter().chain([root]).filter(|it| installer != Installer::Berry && it.prepares());
+        let folders = rebuilt.map(|package| quoted(root.tree.way_to(&package.tree).unwrap_or(".")));
+        let builds: String = folders.map(|folder| format!("npm run --prefix {folder} prepare || exit\n")).collect();
+        // Each file exists from the start, so that a runner which reports nothing cannot hide behind the others.
+        let run = format!(
+            "mkdir \"$METACORE_REPORT\"; touch {}\n{builds}\
+             export CI=true PATH=\"$PWD/node_modules/.bin:$PATH\"; status=0\n{commands}exit $status\n",
+            files.join(" ")
+        );
+        let runners: Vec<Runner> = scripts.iter().flat_map(Script::runners).collect();
+        let output = Output::Folder(runners.first().map_or(ReportFormat::Tap, |runner| runner.format()));
+        Ok(Some(Project {
+            setup: Some(installer.install().into()),
+            setup_inputs: strings(INPUTS),
+            // Its map of packages leads to the cache in the home by a relative path.
+            setup_portable: installer != Installer::Berry,
+            keep: installer.makes(&root.tree)?,
+            ..Project::new(&root.tree, runners.into_iter().map(Runner::name).collect(), run, output)
+        }))
+    }
 }
 
-impl Suite {
-    fn of(folder: &str, package: &Value) -> Option<Self> {
-        let steps = steps(package, "test", MOST_CALLS);
-        let at = |at: usize| Self::ending_in(folder, steps[..at].to_vec(), &steps[at]);
-        let runs_a_file = |at: &usize| steps[*at].starts_with("node ") && steps[*at].contains("test");
-        let plain_file = || (0..steps.len()).rev().find(runs_a_file);
-        (0..steps.len()).find_map(at).or_else(|| {
-            let at = plain_file()?;
-            Self::ending_in(folder, steps[..at].to_vec(), &steps[at].replacen("node ", "node --test ", 1))
+/// Whether a command only runs the `test` script of each package, which the gate does itself.
+fn tests_each_package(command: &str) -> bool {
+    let has = |wanted: &[&str]| command.split_whitespace().any(|word| wanted.contains(&word));
+    let is_recursive = has(&["pnpm"]) && has(&["-r", "--recursive"]);
+    has(&["test"]) && (is_recursive || has(&["--workspaces", "-ws", "--ws", "workspaces", "turbo", "lerna"]))
+}
+
+impl<'a> Package<'a> {
+    fn read(tree: Tree<'a>) -> Result<Self> {
+        Ok(Self { tree, manifest: serde_json::from_str(&tree.text("package.json")?).unwrap_or_default() })
+    }
+
+    fn lacks(&self, table: &str) -> bool {
+        self.manifest[table].as_object().is_none_or(|entries| entries.is_empty())
+    }
+
+    /// Installing runs `prepare`, which often builds the code. Tests must not see a build of an earlier tree.
+    fn prepares(&self) -> bool {
+        let builds = |step: &str| !["husky", "hook", "patch-package"].iter().any(|other| step.contains(other));
+        self.manifest["scripts"]["prepare"].as_str().is_some_and(|script| script.split("&&").any(builds))
+    }
+
+    /// The runner that its tests are written for, going by its dependencies and their text.
+    fn unscripted_runner(&self) -> Result<Option<&'static str>> {
+        let installed =
+            ["vitest", "jest", "mocha"].into_iter().find(|it| !self.manifest["devDependencies"][it].is_null());
+        Ok(match installed {
+            Some(runner) => self.tree.tests(&SOURCES).next().map(|_| runner),
+            None => self.tree.mentions(self.tree.tests(&SOURCES), &["node:test"])?.then_some("node --test"),
         })
     }
 
-    fn ending_in(folder: &str, before: Vec<String>, command: &str) -> Option<Self> {
-        const REPORTER_FLAGS: [&str; 4] = ["--test-reporter", "--test-reporter-destination", "--reporter", "-R"];
-        // What follows a pipe only prettifies the output, and would hide the runner's status.
-        let all: Vec<&str> = command.split(' ').take_while(|word| *word != "|").collect();
-        let runner_at = |(at, word): (usize, &&str)| match word.rsplit('/').next()? {
-            "--test" => Some((at, Runner::Node)),
-            "vitest" => Some((at + usize::from(all.get(at + 1) == Some(&"run")), Runner::Vitest)),
-            "jest" | "jest.js" => Some((at, Runner::Jest)),
-            "test" if at > 0 && all[at - 1] == "react-scripts" => Some((at, Runner::Jest)),
-            "mocha" | "_mocha" => Some((at, Runner::Mocha)),
-            "tape" => Some((at, Runner::Tape)),
-            _ => None,
-        };
-        let (at, runner) = all.iter().enumerate().find_map(runner_at)?;
-        // The script's own reporter would take the place of ours, and watching would never end.
-        let mut skip_value = false;
-        let mut is_kept = |word: &&str| {
-            let is_value = std::mem::replace(&mut skip_value, REPORTER_FLAGS.contains(word));
-            let flag = word.split('=').next().unwrap_or_default();
-            !is_value && !REPORTER_FLAGS.contains(&flag) && !matches!(flag, "--watch" | "--watchAll" | "watch")
-        };
-        let mut join = |words: &[&str], all_kept: bool| {
-            words.iter().copied().filter(|word| all_kept || is_kept(word)).collect::<Vec<_>>().join(" ")
-        };
-        let (head, tail) = (join(&all[..=at], runner != Runner::Node), join(&all[at + 1..], false));
-        Some(Self { folder: folder.into(), before, runner, head, tail })
+    fn installer(&self) -> Result<Installer> {
+        let locks = self.tree.existing("package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock")?;
+        let named = self.manifest["packageManager"].as_str().unwrap_or_default();
+        let is_berry = named.starts_with("yarn@") && !named.starts_with("yarn@1.") || self.tree.has(".yarnrc.yml")?;
+        Ok(match locks.first() {
+            Some(&"pnpm-lock.yaml") => Installer::Pnpm,
+            Some(&"yarn.lock") if is_berry || self.tree.mentions(["yarn.lock"], &["\n__metadata:"])? => Installer::Berry,
+            Some(&"yarn.lock") => Installer::Yarn1,
+            Some(_) => Installer::Npm,
+            None => Installer::NpmWithoutLock,
+        })
+    }
+}
+
+impl Installer {
+    fn install(self) -> &'static str {
+        match self {
+            Self::Npm => "npm ci --no-audit --no-fund",
+            Self::NpmWithoutLock => "npm install --no-package-lock --no-audit --no-fund",
+            Self::Pnpm => "CI=true pnpm install --frozen-lockfile",
+            Self::Yarn1 => "yarn install --frozen-lockfile",
+            Self::Berry => {
+                "case $(yarn --version) in 1.*) echo 'This project needs Yarn 2 or later: run `corepack enable`' >&2; \
+                 exit 1; esac; yarn install --immutable"
+            }
+        }
     }
 
-    /// `out` is a folder for the report.
-    fn command(&self, out: &str, report: ReportFormat) -> String {
-        let node_format = if report == ReportFormat::Tap { "tap" } else { "junit" };
-        let node_file = if report == ReportFormat::Tap { "node.tap" } else { "node.xml" };
-        let flags = match self.runner {
-            Runner::Node => format!(r#"--test-reporter={node_format} --test-reporter-destination="{out}/{node_file}""#),
-            Runner::Vitest => {
-                format!(r#"--run --reporter=default --reporter=junit --outputFile.junit="{out}/vitest.xml""#)
-            }
-            Runner::Jest => format!(r#"--ci --json --outputFile="{out}/{JEST_FILE}""#),
-            Runner::Mocha => format!(r#"--reporter=xunit --reporter-options=output="{out}/mocha.xml""#),
-            Runner::Tape => format!(r#">"{out}/tape.tap""#),
+    /// The untracked paths that installing makes.
+    fn makes(self, tree: &Tree) -> Result<Vec<String>> {
+        let mut made = strings("**/node_modules");
+        let more = match self {
+            Self::NpmWithoutLock => "package-lock.json",
+            Self::Berry => ".pnp.cjs .pnp.loader.mjs .yarn/cache .yarn/unplugged .yarn/install-state.gz",
+            Self::Npm | Self::Pnpm | Self::Yarn1 => return Ok(made),
         };
-        let command = format!("{} {flags} {}", self.head, self.tail);
-        self.before.iter().map(String::as_str).chain([command.trim_end()]).collect::<Vec<_>>().join(" && ")
+        let committed = tree.existing(more)?;
+        made.extend(more.split(' ').filter(|path| !committed.contains(path)).map(String::from));
+        Ok(made)
+    }
+
+    /// `command`, with the package's dependencies in reach.
+    fn run(self, command: &str) -> String {
+        match self {
+            Self::Berry => format!("yarn exec sh -c {}", quoted(command)),
+            _ => format!(r#"PATH="$PWD/node_modules/.bin:$PATH"; {command}"#),
+        }
     }
 }

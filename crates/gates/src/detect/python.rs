@@ -1,201 +1,118 @@
-//! Pytest, in a virtualenv that pip, uv or Poetry fills.
+//! Each Python project whose tests no project around it runs.
 
-use metacore_contracts::Scope;
+use std::sync::LazyLock;
+
 use metacore_contracts::rules::ReportFormat;
-use toml::{Table, Value};
+use metacore_core::judge::is_test_path;
+use regex::Regex;
+use toml::Table;
 
-use super::{Detected, Tree, is_plain, strings};
+use super::virtualenv::{self, table};
+use super::{Found, Output, Project, Tree, quoted};
 use crate::error::Result;
+use crate::kept::subtrees;
 
-const PROJECT_FILES: &str = "pyproject.toml setup.py setup.cfg pytest.ini tox.ini requirements.txt conftest.py";
-const TEST_REQUIREMENTS: &str = "requirements-test.txt requirements-tests.txt requirements_test.txt \
-    test-requirements.txt test_requirements.txt requirements/test.txt requirements/tests.txt requirements/testing.txt \
-    tests/requirements.txt test/requirements.txt";
-const DEV_REQUIREMENTS: &str = "requirements-dev.txt requirements_dev.txt dev-requirements.txt requirements/dev.txt";
-const INPUTS: &str = "**/pyproject.toml setup.py setup.cfg uv.lock poetry.lock **/*requirements*.txt requirements";
-const NATIVE_SOURCES: [&str; 8] = [".c", ".h", ".cc", ".cpp", ".hpp", ".pyx", ".pxd", ".rs"];
-const TEST_NAMES: [&str; 3] = ["test", "tests", "testing"];
-const PYTHON: &str = ".venv/bin/python";
+const PROJECT_FILES: &str = "pyproject.toml setup.py setup.cfg pytest.ini tox.ini requirements.txt";
+const PYTEST_FILES: &str = "pytest.ini .pytest.ini pytest.toml .pytest.toml";
+/// Files that others share with pytest, and what opens its part of each.
+const SHARED_FILES: [(&str, &str); 3] =
+    [("pyproject.toml", "[tool.pytest"), ("tox.ini", "[pytest]"), ("setup.cfg", "[tool:pytest]")];
+const SOURCES: [&str; 1] = [".py"];
+const SIGNS_OF_TESTS: [&str; 1] = ["def test"];
 
-/// A virtualenv that sees the packages of the user's Python, so that what works in their shell works here. Plain
-/// lines of a `.pth` file do not carry editable installs along, so the user's checkout stays out of it.
-const NEW_ENVIRONMENT: &str = r#"python3 -m venv --clear --without-pip .venv
-python3 -c 'import sys; print(*[p for p in sys.path if p.endswith("-packages")], sep="\n")' \
-  >"$(echo .venv/lib/*/site-packages)/zz-inherited.pth"
-.venv/bin/python -c 'import pip' 2>/dev/null || .venv/bin/python -m ensurepip"#;
-
-pub(super) fn project(tree: &Tree) -> Result<Option<Detected>> {
-    if tree.existing(PROJECT_FILES)?.is_empty() { Ok(None) } else { pytest(tree) }
+/// A folder in which pytest is run.
+struct Pytest<'a> {
+    tree: Tree<'a>,
+    pyproject: Table,
+    /// The text of its configuration.
+    settings: Option<String>,
 }
 
-pub(super) fn pytest(tree: &Tree) -> Result<Option<Detected>> {
-    let pyproject: Table = tree.text("pyproject.toml")?.parse().unwrap_or_default();
-    let is_configured = table(&pyproject, "tool.pytest").is_some()
-        || !tree.existing("pytest.ini .pytest.ini pytest.toml .pytest.toml")?.is_empty()
-        || tree.text("tox.ini")?.contains("[pytest]")
-        || tree.text("setup.cfg")?.contains("[tool:pytest]");
-    let is_test = |path: &String| {
-        let stem = path.rsplit('/').next().and_then(|name| name.strip_suffix(".py"));
-        stem.is_some_and(|stem| stem.starts_with("test_") || stem.ends_with("_test"))
-    };
-    // Pytest finds these two only when it is told to.
-    let named = if is_configured || tree.paths()?.iter().any(is_test) {
-        None
-    } else {
-        Some(tree.existing("tests.py test.py")?)
-    };
-    if named.as_ref().is_some_and(Vec::is_empty) {
-        return Ok(None);
-    }
-    let mut run = String::from("[ ! -d .venv ] || . .venv/bin/activate; python3 -m pytest -q");
-    run += r#" --continue-on-collection-errors --junitxml="$METACORE_REPORT""#;
-    if !is_configured {
-        // Pytest would otherwise look for configuration in the folders above the checkout.
-        run += " -c /dev/null --rootdir=. --confcutdir=.";
-    }
-    named.into_iter().flatten().for_each(|file| run += &format!(" {file}"));
-
-    let copied = copied_sources(tree, &pyproject)?;
-    let mut keep = strings(".venv **/*.egg-info");
-    let (runner, steps) = if tree.has("uv.lock")? || table(&pyproject, "tool.uv.workspace").is_some() {
-        keep.extend((!tree.has("uv.lock")?).then(|| "uv.lock".into()));
-        ("pytest with uv", uv(&pyproject, !copied.is_empty()))
-    } else if tree.has("poetry.lock")?
-        || ["tool.poetry.dependencies", "tool.poetry.group"].iter().any(|it| table(&pyproject, it).is_some())
-    {
-        let is_locked = tree.has("poetry.lock")?;
-        keep.extend((!is_locked).then(|| "poetry.lock".into()));
-        ("pytest with Poetry", poetry(&pyproject, is_locked))
-    } else {
-        ("pytest", pip(tree, &pyproject)?)
-    };
-    let setup = Some(format!("set -e\n{}\n", steps.join("\n")));
-    Ok(Some(Detected {
-        setup,
-        setup_inputs: [strings(INPUTS), copied].concat(),
-        keep,
-        ..Detected::new(runner, run, ReportFormat::Junit)
-    }))
-}
-
-/// The sources that set-up compiles or installs a copy of. Without a new set-up, a change to them would go untested.
-fn copied_sources(tree: &Tree, pyproject: &Table) -> Result<Vec<String>> {
-    let mut sources = Vec::new();
-    if tree.has("setup.py")? || pyproject.contains_key("build-system") {
-        let paths = tree.paths()?;
-        let present = NATIVE_SOURCES.iter().filter(|ending| paths.iter().any(|path| path.ends_with(*ending)));
-        sources.extend(present.map(|ending| format!("**/*{ending}")));
-    }
-    let declared =
-        ["tool.uv.sources", "tool.poetry.dependencies"].into_iter().filter_map(|path| table(pyproject, path));
-    let is_editable = |source: &Value| source.get("editable").or(source.get("develop")) == Some(&Value::Boolean(true));
-    let declared = declared.flat_map(Table::values).filter(|source| !is_editable(source));
-    sources.extend(declared.filter_map(|source| source.get("path")?.as_str()).map(String::from));
-    for file in TEST_REQUIREMENTS.split(' ').chain(DEV_REQUIREMENTS.split(' ')).chain(["requirements.txt"]) {
-        let text = tree.text(file)?;
-        let local = text.lines().filter(|line| line.starts_with("./"));
-        sources.extend(local.filter_map(|line| line.split(['[', ' ', ';']).next()).map(String::from));
-    }
-    sources.retain(|source| Scope::new(&[source]).is_ok());
-    Ok(sources)
-}
-
-fn table<'a>(root: &'a Table, path: &str) -> Option<&'a Table> {
-    path.split('.').try_fold(root, |table, key| table.get(key)?.as_table())
-}
-
-/// The extras or groups under `path` that are for tests, or else the one for development.
-fn for_tests(pyproject: &Table, path: &str) -> Vec<&'static str> {
-    let present = |names: &[&'static str]| -> Vec<_> {
-        names.iter().copied().filter(|name| table(pyproject, path).is_some_and(|it| it.contains_key(*name))).collect()
-    };
-    Some(present(&TEST_NAMES)).filter(|names| !names.is_empty()).unwrap_or_else(|| present(&["dev"]))
-}
-
-fn flags(flag: &str, names: &[&str]) -> String {
-    names.iter().map(|name| format!(" {flag} {name}")).collect()
-}
-
-fn uv(pyproject: &Table, has_copies: bool) -> Vec<String> {
-    let reinstall = if has_copies { " --reinstall" } else { "" };
-    let extras = flags("--extra", &for_tests(pyproject, "project.optional-dependencies"));
-    let groups = flags("--group", &for_tests(pyproject, "dependency-groups"));
-    vec![
-        format!("uv sync -q --all-packages{reinstall}{extras}{groups}"),
-        format!("{PYTHON} -c 'import pytest' 2>/dev/null || uv pip install -q --python .venv pytest"),
-    ]
-}
-
-fn poetry(pyproject: &Table, is_locked: bool) -> Vec<String> {
-    let extras = [for_tests(pyproject, "project.optional-dependencies"), for_tests(pyproject, "tool.poetry.extras")];
-    let groups = flags("--with", &for_tests(pyproject, "tool.poetry.group"));
-    let mut steps = vec!["unset VIRTUAL_ENV CONDA_PREFIX".to_owned(), "rm -rf .venv".to_owned()];
-    steps.extend((!is_locked).then(|| "rm -f poetry.lock".to_owned()));
-    steps.extend([
-        format!(
-            "POETRY_VIRTUALENVS_CREATE=true POETRY_VIRTUALENVS_IN_PROJECT=true poetry install -n{}{groups}",
-            flags("-E", &extras.concat())
-        ),
-        format!("{PYTHON} -c 'import pytest' 2>/dev/null || {PYTHON} -m pip install -q pytest"),
-    ]);
-    steps
-}
-
-fn pip(tree: &Tree, pyproject: &Table) -> Result<Vec<String>> {
-    let mut steps = vec![NEW_ENVIRONMENT.to_owned()];
-    if tree.has("src")? && !tree.has("src/__init__.py")? {
-        steps.push(r#"echo "$PWD/src" >"$(echo .venv/lib/*/site-packages)/src.pth""#.into());
-    }
-    let mut files = tree.existing(TEST_REQUIREMENTS)?;
-    let mut groups: Vec<String> = for_tests(pyproject, "dependency-groups").into_iter().map(String::from).collect();
-    let mut extras = for_tests(pyproject, "project.optional-dependencies");
-    if files.is_empty() && groups.is_empty() && extras.is_empty() {
-        files = tree.existing(DEV_REQUIREMENTS)?;
-    }
-    if !files.is_empty() || extras.iter().any(|it| *it != "dev") {
-        groups.retain(|group| group != "dev");
-    } else if groups.iter().any(|group| group != "dev") {
-        extras.clear();
-    }
-    let mut lists = Vec::new();
-    let mut install = format!("{PYTHON} -m pip install -q pytest");
-    if tree.has("setup.py")? || pyproject.contains_key("build-system") {
-        if !pyproject.contains_key("project") {
-            // Only running `setup.py` would tell which exist, and pip passes over those that do not.
-            extras = TEST_NAMES.into();
+pub fn find(root: &Tree, found: &mut Found) -> Result<()> {
+    let mut projects: Vec<Pytest> = Vec::new();
+    for tree in root.folders_with(|name| PROJECT_FILES.split(' ').any(|known| known == name)) {
+        // A folder of tests may have requirements of its own, and is no project for that.
+        let is_project = tree.is_own() && !is_test_path(&tree.in_root("requirements.txt").as_str().into());
+        if !is_project || projects.iter().any(|outer| outer.collects(&tree)) {
+            continue;
         }
-        install += &if extras.is_empty() { " -e .".into() } else { format!(" -e '.[{}]'", extras.join(",")) };
-    } else if pyproject.contains_key("project") {
-        // An application, which cannot be installed itself.
-        lists.push(r#"t["project"].get("dependencies", [])"#.to_owned());
-        lists.extend(extras.iter().map(|extra| format!(r#"t["project"]["optional-dependencies"]["{extra}"]"#)));
-    }
-    lists.extend(with_included(pyproject, groups).iter().map(|group| format!(r#"t["dependency-groups"]["{group}"]"#)));
-    if !lists.is_empty() {
-        steps.push(format!(
-            "{PYTHON} -c 'import tomllib; t = tomllib.load(open(\"pyproject.toml\", \"rb\"))\n\
-             print(*[r for r in {} if isinstance(r, str)], sep=\"\\n\")' >.venv/requirements.txt",
-            lists.join(" + ")
-        ));
-        files.push(".venv/requirements.txt");
-    }
-    // A first requirements file may come with a change.
-    install += " $([ ! -f requirements.txt ] || echo -r requirements.txt)";
-    steps.push(install + &flags("-r", &files));
-    Ok(steps)
-}
-
-/// `groups`, and the dependency groups that they include.
-fn with_included(pyproject: &Table, mut groups: Vec<String>) -> Vec<String> {
-    let mut next = 0;
-    while let Some(group) = groups.get(next) {
-        let entries = table(pyproject, "dependency-groups").and_then(|all| all.get(group)?.as_array());
-        for included in entries.into_iter().flatten().filter_map(|entry| entry.get("include-group")?.as_str()) {
-            if is_plain(included) && groups.iter().all(|known| known != included) {
-                groups.push(included.into());
+        let pytest = Pytest::read(tree)?;
+        let has_doctests = pytest.settings.as_ref().is_some_and(|settings| settings.contains("--doctest"));
+        if has_doctests || tree.mentions(tree.tests(&SOURCES), &SIGNS_OF_TESTS)? {
+            let workspace = projects.iter().filter(|outer| table(&outer.pyproject, "tool.uv.workspace").is_some());
+            match pytest.project(workspace.filter_map(|outer| outer.tree.way_to(&tree)).next_back(), &[])? {
+                Some(project) => found.projects.push(project),
+                None => found.out_of_reach.extend(tree.tests(&SOURCES).next().map(|test| tree.in_root(test))),
             }
+            projects.push(pytest);
         }
-        next += 1;
     }
-    groups
+    let folders: Vec<&str> = projects.iter().map(|project| project.tree.folder).collect();
+    let tests = root.tests(&SOURCES).filter(|path| is_collected(path) || !path.contains('/'));
+    let strays = tests.filter(|path| !folders.iter().any(|folder| path.starts_with(folder)));
+    if root.mentions(strays, &SIGNS_OF_TESTS)? {
+        found.projects.extend(Pytest::read(*root)?.project(None, &folders)?);
+    }
+    Ok(())
+}
+
+/// For a project that is laid out for pytest, though no test is to be seen in it.
+pub fn guess(root: &Tree) -> Result<Option<Project>> {
+    Pytest::read(*root)?.project(None, &[])
+}
+
+/// Whether pytest takes a file for a test without being told to.
+fn is_collected(path: &str) -> bool {
+    let stem = path.rsplit('/').next().and_then(|name| name.strip_suffix(".py"));
+    stem.is_some_and(|stem| stem.starts_with("test_") || stem.ends_with("_test"))
+}
+
+impl<'a> Pytest<'a> {
+    fn read(tree: Tree<'a>) -> Result<Self> {
+        let mut settings = tree.existing(PYTEST_FILES)?.first().map(|file| tree.text(file)).transpose()?;
+        for (file, heading) in SHARED_FILES {
+            settings = settings.or(Some(tree.text(file)?).filter(|text| text.contains(heading)));
+        }
+        Ok(Self { tree, pyproject: tree.text("pyproject.toml")?.parse().unwrap_or_default(), settings })
+    }
+
+    /// Whether its run takes in the tests of `inner`. It does unless `testpaths` leaves one out.
+    fn collects(&self, inner: &Tree) -> bool {
+        static TESTPATHS: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?m)^\s*testpaths\s*[=:][ \t]*(\[[^\]]*|.*(?:\n[ \t]+.*)*)").expect("a valid pattern")
+        });
+        let Some(way) = self.tree.way_to(inner) else { return false };
+        let Some(listed) = self.settings.as_ref().and_then(|settings| TESTPATHS.captures(settings)) else {
+            return true;
+        };
+        let paths: Vec<&str> =
+            listed[1].split([' ', '\t', '\n', ',', '"', '\'', '[']).filter(|it| !it.is_empty()).collect();
+        let mut tests = inner.tests(&SOURCES).map(|test| format!("{way}/{test}"));
+        paths.contains(&".")
+            || subtrees(&paths).is_ok_and(|paths| tests.all(|test| paths.contains(&test.as_str().into())))
+    }
+
+    /// `in_workspace` is the way here from a uv workspace, whose virtualenv serves. `None` if it would find no test.
+    fn project(&self, in_workspace: Option<&str>, ignored: &[&str]) -> Result<Option<Project>> {
+        let tree = &self.tree;
+        let finds_tests = self.settings.is_some() || tree.paths().any(is_collected);
+        let named = if finds_tests { Vec::new() } else { tree.existing("tests.py test.py")? };
+        if !finds_tests && named.is_empty() {
+            return Ok(None);
+        }
+        let venv = "../".repeat(in_workspace.map_or(0, |way| way.split('/').count())) + ".venv";
+        let mut run = format!("[ ! -d {venv} ] || . {venv}/bin/activate; python3 -m pytest -q");
+        run += r#" --continue-on-collection-errors --junitxml="$METACORE_REPORT""#;
+        if self.settings.is_none() {
+            // Pytest would otherwise look for configuration in the folders above, even outside the checkout.
+            run += " -c /dev/null --rootdir=. --confcutdir=.";
+        }
+        if let Some(folder) = tree.folder.strip_suffix('/') {
+            run += &format!(" --junit-prefix={}", quoted(&folder.replace('/', ".")));
+        }
+        run.extend(ignored.iter().map(|folder| format!(" --ignore={}", quoted(folder))));
+        run.extend(named.iter().map(|file| format!(" {file}")));
+        let project = Project::new(tree, vec!["pytest with uv"], run, Output::File(ReportFormat::Junit));
+        Ok(Some(if in_workspace.is_some() { project } else { virtualenv::add_to(project, tree, &self.pyproject)? }))
+    }
 }

@@ -4,12 +4,14 @@ mod go;
 mod jest;
 mod junit;
 mod libtest;
+mod status;
 mod tap;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use metacore_contracts::rules::ReportFormat;
@@ -24,8 +26,9 @@ const MOST_ITEMS: usize = 1_000_000;
 const MOST_ENTRIES: usize = 20_000;
 const ID_BYTES: usize = 1000;
 const MESSAGE_BYTES: usize = 2000;
-/// Jest writes no JUnit by itself, so a folder of reports may hold its own `--json` output under this name.
+/// Jest writes no JUnit by itself, so a folder of reports may hold its own `--json` output under a name that ends so.
 pub const JEST_FILE: &str = "jest.json";
+pub const STATUS_ENDING: &str = ".exit-status";
 
 /// Where a command may have left its report.
 pub struct Sources<'a> {
@@ -36,28 +39,82 @@ pub struct Sources<'a> {
     pub checkout: &'a Path,
 }
 
+/// What a report is written in.
+#[derive(Clone, Copy, PartialEq)]
+enum Syntax {
+    Junit,
+    Libtest,
+    Go,
+    Tap,
+    Jest,
+    Status,
+}
+
+/// In a folder of reports, a file with such an ending is read that way, whatever the gate's `report` is.
+const ENDINGS: [(&str, Syntax); 6] = [
+    (".xml", Syntax::Junit),
+    (".libtest", Syntax::Libtest),
+    (".go-json", Syntax::Go),
+    (".tap", Syntax::Tap),
+    (JEST_FILE, Syntax::Jest),
+    (STATUS_ENDING, Syntax::Status),
+];
+
+/// How the name of a file in this format ends.
+pub fn ending(format: ReportFormat) -> &'static str {
+    ENDINGS.iter().find(|(_, syntax)| Some(*syntax) == Syntax::of(format)).map_or(STATUS_ENDING, |(ending, _)| ending)
+}
+
+impl Syntax {
+    fn of(format: ReportFormat) -> Option<Self> {
+        match format {
+            ReportFormat::Junit => Some(Self::Junit),
+            ReportFormat::Libtest => Some(Self::Libtest),
+            ReportFormat::GoJson => Some(Self::Go),
+            ReportFormat::Tap => Some(Self::Tap),
+            ReportFormat::ExitCode => None,
+        }
+    }
+
+    /// `items` counts what the whole report has held so far.
+    fn parse(self, bytes: &[u8], items: &mut usize, checkout: &Path) -> Result<Report, String> {
+        let marks = if self == Self::Junit { &b"<="[..] } else { b"\n" };
+        *items += marks.iter().map(|mark| bytes.find_iter(&[*mark]).take(MOST_ITEMS + 1).count()).sum::<usize>();
+        if *items > MOST_ITEMS {
+            return Err(format!("it has more than {MOST_ITEMS} lines, or tags and attributes"));
+        }
+        let text = String::from_utf8_lossy(bytes);
+        let text = text.trim_start_matches('\u{feff}');
+        match self {
+            Self::Junit => junit::parse(text),
+            Self::Libtest => libtest::parse(text),
+            Self::Go => go::parse(text),
+            Self::Jest => jest::parse(text),
+            Self::Status => status::parse(text),
+            Self::Tap => tap::parse(text).map(|mut report| {
+                let files = report.cases.iter_mut().filter(|case| is_node_test_file(checkout, &case.id));
+                files.for_each(|case| case.kind = Kind::File);
+                report
+            }),
+        }
+    }
+}
+
 /// The report, or why there is none.
 pub fn read(format: ReportFormat, sources: &Sources, redactor: &Redactor) -> Result<Report, String> {
-    let parse = match format {
-        ReportFormat::ExitCode => return Err("the gate asks for none".into()),
-        ReportFormat::Junit => junit::parse,
-        ReportFormat::Libtest => libtest::parse,
-        ReportFormat::GoJson => go::parse,
-        ReportFormat::Tap => tap::parse,
-    };
-    let (mut items, marks) = (0, if format == ReportFormat::Junit { &b"<="[..] } else { b"\n" });
-    let mut text = |bytes: &[u8]| {
-        items += marks.iter().map(|mark| bytes.find_iter(&[*mark]).take(MOST_ITEMS + 1).count()).sum::<usize>();
-        let too_many = || format!("it has more than {MOST_ITEMS} lines, or tags and attributes");
-        (items <= MOST_ITEMS).then(|| String::from_utf8_lossy(bytes).into_owned()).ok_or_else(too_many)
-    };
-    let mut report = Report::default();
+    let syntax = Syntax::of(format).ok_or("the gate asks for none")?;
+    let (mut report, mut items) = (Report::default(), 0);
     match fs::symlink_metadata(sources.path) {
-        Err(_) if format == ReportFormat::Junit => return Err("nothing was written to $METACORE_REPORT".into()),
-        Err(_) => report = parse(&text(sources.stdout.ok_or_else(too_large)?)?)?,
+        Err(_) if syntax == Syntax::Junit => return Err("nothing was written to $METACORE_REPORT".into()),
+        Err(_) => report = syntax.parse(sources.stdout.ok_or_else(too_large)?, &mut items, sources.checkout)?,
         Ok(_) => {
-            for (name, bytes) in files(sources.path, format)? {
-                let part = if name == JEST_FILE { jest::parse(&text(&bytes)?) } else { parse(&text(&bytes)?) }?;
+            for (name, (syntax, bytes)) in files(sources.path, syntax)? {
+                let name = clip(&printable(&redactor.redact(&name.to_string_lossy())), ID_BYTES).into_owned();
+                let part = syntax.parse(&bytes, &mut items, sources.checkout).map_err(|why| match &*name {
+                    "" => why,
+                    name if bytes.is_empty() => format!("nothing was written to {name}"),
+                    name => format!("{name}: {why}"),
+                })?;
                 report.cases.extend(part.cases);
                 report.flaw = report.flaw.or(part.flaw);
             }
@@ -68,9 +125,6 @@ pub fn read(format: ReportFormat, sources: &Sources, redactor: &Redactor) -> Res
         |text: &str, bytes| clip(&printable(&redactor.redact(&plain(text).replace(&root, ""))), bytes).into_owned();
     for case in &mut report.cases {
         case.id = tidy(&case.id, ID_BYTES).replace('\n', " ");
-        if format == ReportFormat::Tap && is_node_test_file(sources.checkout, &case.id) {
-            case.kind = Kind::File;
-        }
         case.name = tidy(&case.name, ID_BYTES);
         case.message = if case.failed() { tidy(&case.message, MESSAGE_BYTES) } else { String::new() };
     }
@@ -80,7 +134,7 @@ pub fn read(format: ReportFormat, sources: &Sources, redactor: &Redactor) -> Res
 
 /// Node counts a file in which no test ran as a test that passed, even when the file exited before its tests.
 fn is_node_test_file(checkout: &Path, id: &str) -> bool {
-    let path = Path::new(id);
+    let path = Path::new(id).strip_prefix(checkout).unwrap_or(Path::new(id));
     let is_script = id.ends_with("js") || id.ends_with("ts");
     let is_inside = || checkout.join(path).canonicalize().is_ok_and(|real| real.ends_with(path) && path.is_relative());
     let text = || read_untrusted(&checkout.join(path), MOST_BYTES as u64).unwrap_or_default();
@@ -91,12 +145,13 @@ fn too_large() -> String {
     format!("it is larger than {} MB", MOST_BYTES >> 20)
 }
 
-/// The names and contents of the report files at or under `path`. Links are not followed.
-fn files(path: &Path, format: ReportFormat) -> Result<Vec<(String, Vec<u8>)>, String> {
+/// The report files at or under `path`, by their names below it. Links are not followed.
+fn files(path: &Path, usual: Syntax) -> Result<BTreeMap<PathBuf, (Syntax, Vec<u8>)>, String> {
     let unreadable = |error: std::io::Error| format!("$METACORE_REPORT cannot be read: {error}");
-    let (mut pending, mut found, mut room, mut entries) = (vec![path.to_owned()], Vec::new(), MOST_BYTES, 0);
+    let (mut pending, mut found, mut room, mut entries) = (vec![path.to_owned()], BTreeMap::new(), MOST_BYTES, 0);
     while let Some(next) = pending.pop() {
-        let name = next.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = next.strip_prefix(path).unwrap_or(&next);
+        let named = ENDINGS.iter().find(|(ending, _)| name.to_string_lossy().ends_with(ending)).map(|(_, it)| *it);
         if fs::symlink_metadata(&next).map_err(unreadable)?.is_dir() {
             for entry in fs::read_dir(&next).map_err(unreadable)? {
                 entries += 1;
@@ -105,13 +160,12 @@ fn files(path: &Path, format: ReportFormat) -> Result<Vec<(String, Vec<u8>)>, St
                 }
                 pending.push(entry.map_err(unreadable)?.path());
             }
-        } else if next == path || format != ReportFormat::Junit || name.ends_with(".xml") || name == JEST_FILE {
+        } else if let Some(syntax) = named.or((next == path || usual != Syntax::Junit).then_some(usual)) {
             let bytes = read_untrusted(&next, room as u64).map_err(unreadable)?;
             room -= bytes.len();
-            found.push((name, bytes));
+            found.insert(name.to_owned(), (syntax, bytes));
         }
     }
-    found.sort();
     if found.is_empty() { Err("the folder $METACORE_REPORT holds no report".into()) } else { Ok(found) }
 }
 

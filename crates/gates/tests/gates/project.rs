@@ -89,7 +89,7 @@ impl Project {
     }
 
     /// Replaces the rules by those that detection gives, as read back from what `init` would write.
-    pub fn detect(&mut self) -> &'static str {
+    pub fn detect(&mut self) -> String {
         let detected = detect(&self.store, self.base).unwrap().expect("a runner");
         self.rules = Rules::read(Some(&detected.to_toml()), &Default::default()).unwrap();
         detected.runner

@@ -7,6 +7,7 @@ mod console;
 mod fakes;
 mod forge;
 mod installs;
+mod layouts;
 mod model;
 mod nodes;
 mod projects;

@@ -45,7 +45,7 @@ impl World {
         let holds = |check: &Check| after.get(&check.files).is_some_and(|text| text.contains(&check.text));
         let found = match name {
             gate::SCOPE => return self.within(name, &task.scope, base, commit),
-            gate::TESTS if book.rules.tests().is_none() => return judge::no_test_command(name),
+            gate::TESTS if book.rules.tests().is_none() => return judge::no_test_command(name, &[]),
             gate::TESTS => {
                 let (known, on_base) = (&book.rules.gates[name].known_failures, failing_tests(before));
                 let failing = failing_tests(after).into_iter().filter(|test| !known.contains(test));
