@@ -1,6 +1,5 @@
 //! Drives any agent program: feeds it, drains it, and decides when its turn is over.
 
-use std::collections::VecDeque;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,175 +8,25 @@ use async_trait::async_trait;
 use metacore_contracts::Usage;
 use metacore_contracts::text::clip;
 use metacore_sandbox::{Launch, Process, Sandbox};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::process::{ChildStderr, ChildStdout};
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
+use crate::dialect::{Dialect, Signal};
 use crate::login::Login;
-use crate::output::{Scribe, Splitter};
+use crate::output::Scribe;
+use crate::pipes::{Input, Pipe};
 use crate::transcript::LONGEST_VIEW;
-use crate::{Conversation, Failure, LineKind, Nudged, Progress, Running, Transcript, TurnEnd, Vitals};
+use crate::{Failure, Nudged, Progress, Running, Transcript, TurnEnd, Vitals};
 
-const READ_BYTES: usize = 32 << 10;
 /// An event that is longer is recorded as output, and not understood.
 const LONGEST_EVENT: usize = 8 << 20;
 const LONGEST_MESSAGE: usize = 4 << 10;
-/// A program that lets this much input pile up is not reading the answers to its own requests.
-const MOST_UNSENT: usize = 64 << 20;
 const TICK: Duration = Duration::from_secs(1);
 /// A program that has answered and then stays this quiet without exiting is ended.
 const LINGER: Duration = Duration::from_secs(10);
 /// How many ticks the pipes get to run dry once the tree is gone.
 const DRAIN_TICKS: u8 = 3;
-
-/// What one program's output means.
-pub trait Dialect: Send {
-    /// Whether standard output is JSON events, one to a line.
-    fn has_events(&self) -> bool {
-        true
-    }
-
-    /// False for a line that is no event.
-    fn event(&mut self, _line: &[u8]) -> bool {
-        false
-    }
-
-    /// A line of standard error.
-    fn remark(&mut self, _line: &[u8]) {}
-
-    /// Called about once a second, and once more when the tree is gone.
-    fn tick(&mut self) {}
-
-    fn nudge(&mut self, _text: &str) -> Nudged {
-        Nudged::NeedsRestart
-    }
-
-    fn model(&self) -> Option<String> {
-        None
-    }
-
-    /// Says that no more output will come. False while what came is still being worked on.
-    fn settle(&mut self) -> bool {
-        true
-    }
-
-    /// The turn's result, if the program has given one. One that it has not given is never a success.
-    fn answer(&self) -> Option<TurnEnd>;
-
-    /// What an exit means, with the tree gone. None is a crash.
-    fn exit(&mut self, status: ExitStatus) -> Option<TurnEnd> {
-        self.answer().filter(|end| status.success() || matches!(end, TurnEnd::Failed(_)))
-    }
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Signal {
-    Write(LineKind, String),
-    Progress(Progress),
-    Send(Vec<u8>),
-    CloseInput,
-    /// End the tree now, with this result.
-    End(TurnEnd),
-}
-
-/// An adapter's line to its driver.
-#[derive(Clone)]
-pub struct Link(UnboundedSender<Signal>);
-
-impl Link {
-    pub fn new() -> (Self, UnboundedReceiver<Signal>) {
-        let (sender, receiver) = unbounded_channel();
-        (Self(sender), receiver)
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        // With the driver gone, the turn is over.
-        let _ = self.0.send(signal);
-    }
-
-    pub fn write(&self, kind: LineKind, text: impl Into<String>) {
-        self.signal(Signal::Write(kind, text.into()));
-    }
-
-    /// The whole of the program's input. Some programs do nothing until it ends.
-    pub fn send_only(&self, input: &str) {
-        self.signal(Signal::Send(input.into()));
-        self.signal(Signal::CloseInput);
-    }
-
-    pub fn conversation(&self, id: impl Into<String>) {
-        self.signal(Signal::Progress(Progress::Conversation(Conversation(id.into()))));
-    }
-
-    pub fn spent(&self, usage: Usage) {
-        if !usage.is_zero() {
-            self.signal(Signal::Progress(Progress::Spent(usage)));
-        }
-    }
-
-    pub fn fail(&self, failure: Failure) {
-        self.signal(Signal::End(TurnEnd::Failed(failure)));
-    }
-}
-
-struct Pipe<R> {
-    reader: Option<R>,
-    buffer: Vec<u8>,
-    lines: Splitter,
-}
-
-impl<R: AsyncRead + Unpin> Pipe<R> {
-    fn new(reader: Option<R>, longest: usize) -> Self {
-        Self { reader, buffer: Vec::with_capacity(READ_BYTES), lines: Splitter::new(longest) }
-    }
-
-    /// Fills the buffer and counts the bytes. At the end of the stream it finishes the last line.
-    async fn read(&mut self) -> u64 {
-        let Some(reader) = &mut self.reader else { return std::future::pending().await };
-        self.buffer.clear();
-        if !matches!(reader.read_buf(&mut self.buffer).await, Ok(1..)) {
-            self.reader = None;
-            self.buffer.push(b'\n');
-            return 0;
-        }
-        self.buffer.len() as u64
-    }
-
-    fn record_raw(&mut self, scribe: &mut Scribe, mut each: impl FnMut(&[u8])) {
-        if scribe.is_flooded() {
-            self.lines.skip(&self.buffer);
-            return scribe.write_raw(&self.buffer);
-        }
-        self.lines.feed(&self.buffer, |line| {
-            each(line);
-            scribe.write_raw(line);
-        });
-    }
-}
-
-struct Input {
-    writer: Option<ChildStdin>,
-    unsent: VecDeque<u8>,
-    closing: bool,
-}
-
-impl Input {
-    async fn write(&mut self) {
-        if self.closing && self.unsent.is_empty() {
-            self.writer = None;
-        }
-        let Some(writer) = self.writer.as_mut().filter(|_| !self.unsent.is_empty()) else {
-            return std::future::pending().await;
-        };
-        match writer.write(self.unsent.as_slices().0).await {
-            Ok(sent) if sent < self.unsent.len() => drop(self.unsent.drain(..sent)),
-            Ok(_) => self.unsent = VecDeque::new(),
-            // A program is free not to read its input.
-            Err(_) => self.writer = None,
-        }
-    }
-}
 
 pub struct Driver {
     sandbox: Arc<Sandbox>,
@@ -215,7 +64,7 @@ impl Driver {
     ) -> Result<Self, Failure> {
         let mut process = sandbox.spawn(launch.clone()).await.map_err(Failure::crash)?;
         Ok(Self {
-            input: Input { writer: process.stdin.take(), unsent: VecDeque::new(), closing: false },
+            input: Input::new(process.stdin.take()),
             stdout: Pipe::new(process.stdout.take(), if dialect.has_events() { LONGEST_EVENT } else { LONGEST_VIEW }),
             stderr: Pipe::new(process.stderr.take(), LONGEST_VIEW),
             scribe: Scribe::new(transcript),
@@ -237,11 +86,11 @@ impl Driver {
         match signal {
             Signal::Write(kind, text) => self.scribe.write(kind, &text),
             Signal::Progress(progress) => return Some(progress),
-            Signal::Send(_) if self.input.unsent.len() > MOST_UNSENT => {
+            Signal::Send(_) if self.input.is_clogged() => {
                 self.end_with(TurnEnd::Failed(Failure::crash("the agent does not read its input")));
             }
-            Signal::Send(bytes) => self.input.unsent.extend(bytes),
-            Signal::CloseInput => self.input.closing = true,
+            Signal::Send(bytes) => self.input.queue(bytes),
+            Signal::CloseInput => self.input.close(),
             Signal::End(end) => self.end_with(end),
         }
         None
@@ -261,7 +110,7 @@ impl Driver {
         if !self.dialect.has_events() {
             return self.stdout.record_raw(&mut self.scribe, |_| {});
         }
-        self.stdout.lines.feed(&self.stdout.buffer, |line| {
+        self.stdout.lines(|line| {
             if !(line.starts_with(b"{") && self.dialect.event(line)) {
                 self.scribe.write_raw(line);
             }
@@ -285,7 +134,7 @@ impl Driver {
     /// The turn's result, once the tree is gone and its output is read.
     fn conclude(&mut self) -> Option<TurnEnd> {
         let Phase::Draining { exit, ticks } = &self.phase else { return None };
-        let drained = self.stdout.reader.is_none() && self.stderr.reader.is_none() && self.dialect.settle();
+        let drained = self.stdout.has_ended() && self.stderr.has_ended() && self.dialect.settle();
         if !drained && *ticks < DRAIN_TICKS {
             return None;
         }
@@ -374,7 +223,7 @@ impl Running for Driver {
     }
 
     async fn nudge(&mut self, text: &str) -> Nudged {
-        if self.input.closing || self.input.writer.is_none() { Nudged::NeedsRestart } else { self.dialect.nudge(text) }
+        if self.input.is_open() { self.dialect.nudge(text) } else { Nudged::NeedsRestart }
     }
 
     async fn stop(&mut self) -> Usage {

@@ -6,11 +6,13 @@
 
 mod agents;
 mod check;
+mod dialect;
 mod driver;
 mod handoff;
 mod local;
 mod login;
 mod output;
+mod pipes;
 #[cfg(any(test, feature = "fuzzing"))]
 mod recorded;
 pub mod remote;

@@ -9,7 +9,8 @@ use metacore_contracts::settings::{WorkerKind, WorkerSettings};
 use metacore_sandbox::{Env, Sandbox, find_program};
 
 use crate::agents::adapter;
-use crate::driver::{Driver, Link};
+use crate::dialect::Link;
+use crate::driver::Driver;
 use crate::stage::{Setup, Stage, unprepared};
 use crate::{
     Conversation, Failure, Line, LineKind, Nudged, Progress, Running, Turn, TurnEnd, Vitals, Worker, finished,

@@ -10,7 +10,7 @@ use metacore_contracts::{DispatchId, TaskId};
 use metacore_sandbox::{Confinement, Redactor};
 
 use crate::agents::adapter;
-use crate::driver::{Link, Signal};
+use crate::dialect::{Link, Signal};
 use crate::output::Splitter;
 use crate::stage::{Setup, Stage};
 use crate::{HubLink, Progress, Transcript, Turn};

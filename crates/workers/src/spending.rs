@@ -8,7 +8,7 @@ use metacore_contracts::Usage;
 use metacore_sandbox::open_untrusted;
 use serde_json::Value;
 
-use crate::driver::Link;
+use crate::dialect::Link;
 use crate::output::Splitter;
 
 const READ_BYTES: u64 = 2 << 20;

@@ -7,7 +7,7 @@ use metacore_contracts::{Timestamp, Usage};
 use serde_json::{Map, Value, json};
 
 use super::{Adapter, GATE_SECONDS, SERVER, call, count, hook_command, plain_id, words};
-use crate::driver::{Dialect, Link};
+use crate::dialect::{Dialect, Link};
 use crate::handoff::{self, Optional, Reader};
 use crate::login::{Format, Login};
 use crate::spending::{Meter, SessionFile};

@@ -8,7 +8,7 @@ use metacore_contracts::messages::MAX_HANDOFF_BYTES;
 use metacore_sandbox::{read_untrusted, remove_untrusted};
 
 use super::Adapter;
-use crate::driver::{Dialect, Link};
+use crate::dialect::{Dialect, Link};
 use crate::stage::{Stage, text};
 use crate::{Conversation, Failure, Turn, TurnEnd};
 

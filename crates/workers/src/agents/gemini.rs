@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::speech::Speech;
 use super::{Adapter, GATE_SECONDS, REFUSALS, SERVER, call, count, hook_command, plain_id, words};
-use crate::driver::{Dialect, Link};
+use crate::dialect::{Dialect, Link};
 use crate::login::{Format, Login};
 use crate::spending::{Meter, SessionFile};
 use crate::stage::{Stage, hub_variables, text};
@@ -95,7 +95,16 @@ impl Adapter for Gemini {
         }
         link.send_only(&handoff::prompt_with_schema(turn));
         let (meter, recorded) = (Meter::new(link.clone(), Usage::default()), Usage::default());
-        Ok(Box::new(Events { link, meter, session, counted, recorded, speech: Speech::of(turn), result: None }))
+        Ok(Box::new(Events {
+            link,
+            meter,
+            session,
+            counted,
+            recorded,
+            speech: Speech::of(turn),
+            last_error: Value::Null,
+            result: None,
+        }))
     }
 }
 
@@ -148,12 +157,17 @@ struct Events {
     /// This turn's tokens, by the session's file.
     recorded: Usage,
     speech: Speech,
+    /// A result that follows an error event does not repeat it.
+    last_error: Value,
     /// The handoff, or the error.
     result: Option<Result<String, Value>>,
 }
 
-fn failed(trouble: Trouble, message: &str) -> TurnEnd {
-    TurnEnd::Failed(trouble.failure(message, None, ADVICE))
+fn failed(error: &Value, status: Option<u64>) -> TurnEnd {
+    let is_quota = matches!(error["type"].as_str(), Some("TerminalQuotaError" | "RetryableQuotaError"));
+    let status = status.filter(|status| Trouble::of_status(*status) != Trouble::Other).or(is_quota.then_some(429));
+    let message = words(&error["message"]);
+    TurnEnd::Failed(Trouble::of_error_with(status, &message).failure(&message, None, ADVICE))
 }
 
 impl Dialect for Events {
@@ -177,14 +191,21 @@ impl Dialect for Events {
             Some("error") => {
                 self.speech.hear("\n", &self.link);
                 self.link.write(LineKind::Error, words(&event["message"]));
+                self.last_error = event;
             }
             Some("result") => {
                 let stats = &event["stats"];
                 let input_tokens = count(&stats["input_tokens"]).saturating_sub(count(&stats["cached"]));
-                self.meter.reach(Usage { input_tokens, output_tokens: count(&stats["output_tokens"]), cost_usd: 0.0 });
+                // Only the total takes in the tokens of thinking.
+                let beyond_input = count(&stats["total_tokens"]).saturating_sub(count(&stats["input_tokens"]));
+                let output_tokens = beyond_input.max(count(&stats["output_tokens"]));
+                self.meter.reach(Usage { input_tokens, output_tokens, cost_usd: 0.0 });
                 let handoff = self.speech.end(&self.link);
-                self.result =
-                    Some(if event["status"] == "success" { Ok(handoff) } else { Err(event["error"].clone()) });
+                self.result = Some(if event["status"] == "success" {
+                    Ok(handoff)
+                } else {
+                    Err(event.get("error").unwrap_or(&self.last_error).clone())
+                });
             }
             kind => return kind.is_some(),
         }
@@ -208,22 +229,18 @@ impl Dialect for Events {
     fn answer(&self) -> Option<TurnEnd> {
         Some(match self.result.as_ref()? {
             Ok(handoff) => TurnEnd::Done { handoff: handoff.clone() },
-            Err(error) => match (error["type"].as_str(), words(&error["message"])) {
-                (Some("TerminalQuotaError" | "RetryableQuotaError"), message) => failed(Trouble::RateLimit, &message),
-                (_, message) => failed(Trouble::of_error(&message), &message),
-            },
+            Err(error) => failed(error, None),
         })
     }
 
     fn exit(&mut self, status: ExitStatus) -> Option<TurnEnd> {
-        let error = self.result.as_ref().and_then(|result| result.as_ref().err());
-        // After an error of the API it exits with the HTTP status, less 256.
-        let by_status = status.code().map_or(Trouble::Other, |code| Trouble::of_status(code as u64 + 256));
-        match error {
-            _ if status.code() == Some(EXIT_NO_LOGIN) => Some(failed(Trouble::Login, "it has no key or login")),
-            Some(error) if by_status != Trouble::Other => Some(failed(by_status, &words(&error["message"]))),
-            Some(_) => self.answer(),
-            None => self.answer().filter(|_| status.success()),
+        match &self.result {
+            _ if status.code() == Some(EXIT_NO_LOGIN) => {
+                Some(TurnEnd::Failed(Trouble::Login.failure("it has no key or login", None, ADVICE)))
+            }
+            // After an error of the API it exits with the HTTP status, less 256.
+            Some(Err(error)) => Some(failed(error, status.code().map(|code| code as u64 + 256))),
+            _ => self.answer().filter(|_| status.success()),
         }
     }
 }

@@ -12,7 +12,7 @@ use std::io;
 use metacore_contracts::settings::WorkerKind;
 use serde_json::Value;
 
-use crate::driver::{Dialect, Link};
+use crate::dialect::{Dialect, Link};
 use crate::stage::{Stage, text};
 use crate::{Conversation, Failure, Turn};
 

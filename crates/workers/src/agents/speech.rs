@@ -2,7 +2,7 @@
 
 use metacore_contracts::messages::MAX_HANDOFF_BYTES;
 
-use crate::driver::Link;
+use crate::dialect::Link;
 use crate::handoff::{self, Reader};
 use crate::{LineKind, Turn};
 

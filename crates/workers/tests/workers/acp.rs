@@ -76,3 +76,10 @@ async fn errors_are_sorted_and_none_passes_for_success() {
     assert!(run(r#"reply result '{"stopReason":"refusal"}'"#).await.crash().contains("refusal"));
     assert!(run("echo garbage; exit 0").await.crash().ends_with("garbage"));
 }
+
+#[tokio::test]
+async fn an_agent_that_speaks_another_version_is_given_no_prompt() {
+    let newer = agent(END_TURN).replace(r#""protocolVersion":1"#, r#""protocolVersion":2"#);
+
+    assert!(World::new(Acp, &newer).run().await.crash().contains("ACP protocol version"));
+}

@@ -106,6 +106,53 @@ async fn a_refused_login_says_how_to_log_in() {
     }
 }
 
+/// What the hub makes of a program that ends with this error.
+async fn failure_after(kind: WorkerKind, message: &str) -> Failure {
+    let (event, status) = match kind {
+        Codex => (json!({"type": "turn.failed", "error": {"message": message}}), 1),
+        _ => (
+            json!({"type": "result", "status": "error", "error": {"type": "TerminalQuotaError", "message": message}}),
+            173,
+        ),
+    };
+    World::new(kind, &format!("{}exit {status}", print(&[event]))).run().await.failure().clone()
+}
+
+#[tokio::test]
+async fn an_account_with_no_credit_is_not_waited_for_as_a_rate_limit_is() {
+    for (kind, message) in [
+        (Codex, "Quota exceeded. Check your plan and billing details."),
+        (Codex, "Your workspace is out of credits. Add credits to continue."),
+        (GeminiCli, "Your project has exceeded its spending cap."),
+        (GeminiCli, "Quota exceeded for metric: requests, limit: 0, model: m"),
+    ] {
+        let failure = failure_after(kind, message).await;
+        assert!(matches!(&failure, Failure::Login { message } if message.contains("no credit")), "{failure:?}");
+    }
+    for (kind, message) in [
+        (Codex, "Policy-restricted capacity is unavailable. Please try again later."),
+        (GeminiCli, "You exceeded your current quota, please check your plan and billing details. limit: 0.5"),
+    ] {
+        assert!(matches!(failure_after(kind, message).await, Failure::RateLimited { .. }), "{message}");
+    }
+    let unpaid = json!({"type": "result", "subtype": "success", "is_error": true, "api_error_status": 402});
+    assert!(World::new(Claude, &print(&[unpaid])).run().await.failure().to_string().contains("no credit"));
+}
+
+#[tokio::test]
+async fn geminis_error_and_its_thinking_are_taken_from_where_it_gives_them() {
+    let stats = json!({"total_tokens": 170, "input_tokens": 100, "output_tokens": 20});
+    let events = [
+        json!({"type": "error", "severity": "error", "message": "The model returned an empty response"}),
+        json!({"type": "result", "status": "error", "stats": stats}),
+    ];
+
+    let outcome = World::new(GeminiCli, &print(&events)).run().await;
+
+    assert!(outcome.crash().ends_with("an empty response"), "{outcome:?}");
+    assert_eq!(outcome.spent, usage(100, 70, 0.0));
+}
+
 #[tokio::test]
 async fn what_a_stopped_turn_spent_is_counted_then_and_not_again_on_resume() {
     let claude = json!({"type": "cost-state", "totalCostUSD": 0.25, "modelUsage": {"m": {"inputTokens": 60}}});
