@@ -110,7 +110,9 @@ impl<A: Api> Endpoint<A> {
             complaint => format!(" ({complaint})"),
         };
         let is_busy = status.is_server_error() || matches!(status.as_u16(), 408 | 409 | 429);
+        let is_exhausted = status == StatusCode::PAYMENT_REQUIRED || A::is_exhausted(&error);
         let hint = match status {
+            _ if is_exhausted => "add credit to the account, or raise its quota",
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => "check the key and `arbiter.api_key_env`",
             StatusCode::TOO_MANY_REQUESTS => "try again later, or raise the account's quota",
             _ if is_busy => "try again later",
@@ -120,7 +122,8 @@ impl<A: Api> Endpoint<A> {
             _ => "check `arbiter.model`, `arbiter.base_url` and the key",
         };
         let cause = format!("{} answered {}{complaint}; {hint}", self.server(), status.as_u16());
-        if !is_busy || response.headers().get("x-should-retry").is_some_and(|should| should == "false") {
+        let told = response.headers().get("x-should-retry").and_then(|should| should.to_str().ok()?.parse().ok());
+        if !told.unwrap_or(is_busy && !is_exhausted) {
             return Failure::Lasting(cause);
         }
         Failure::Passing {

@@ -16,7 +16,6 @@ use metacore_contracts::evidence::GateResult;
 use metacore_contracts::messages::Verdict;
 
 pub use metacore_contracts::plan::Proposal;
-pub use metacore_http::http_client;
 pub use model::{GeminiArbiter, ModelArbiter};
 
 /// The most of a diff that an arbiter is shown: about 80,000 tokens.

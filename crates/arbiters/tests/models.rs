@@ -125,6 +125,35 @@ async fn retries_end_and_a_long_delay_is_not_waited_for() {
 }
 
 #[tokio::test]
+async fn an_account_that_has_run_out_is_not_tried_again() {
+    let daily = json!([{"violations": [{"quotaId": "GenerateRequestsPerDayPerProject"}]}, {"retryDelay": "0s"}]);
+    for (kind, status, error) in [
+        (Gemini, 429, json!({"details": daily})),
+        (Anthropic, 402, json!({"type": "billing_error"})),
+        (Openai, 429, json!({"code": "insufficient_quota"})),
+        (Openai, 429, json!({"code": "project_spend_limit_exceeded"})),
+    ] {
+        assert_unusable(kind, reply(status, json!({"error": error})), "add credit", 1).await;
+    }
+}
+
+#[tokio::test]
+async fn any_status_is_tried_again_when_the_server_asks_for_that() {
+    let again = with_header(with_header(reply(400, ""), "x-should-retry", "true"), "retry-after", "0");
+
+    let (answer, requests) = review(Anthropic, &[again, says(Anthropic, APPROVE)], &change()).await;
+
+    assert_eq!((answer.unwrap().verdict.verdict, requests), (Ruling::Approve, 2));
+}
+
+#[tokio::test]
+async fn a_question_that_filled_the_context_is_not_asked_again() {
+    let full = reply(200, json!({"stop_reason": "model_context_window_exceeded", "usage": {"input_tokens": 7}}));
+
+    assert_eq!(assert_unusable(Anthropic, full, "ran out of context", 1).await.usage.tokens(), 7);
+}
+
+#[tokio::test]
 async fn a_dropped_connection_is_tried_again_and_then_reported() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let base_url = Some(format!("http://{}", listener.local_addr().unwrap()));

@@ -132,7 +132,7 @@ async fn post(url: &str, variable: &str, body: &str) -> Result<()> {
         secret.ok_or_else(|| Error::invalid(format!("{variable} is not set, so the webhook cannot be signed")))?;
     let signature = format!("sha256={}", crate::tokens::sign(secret.as_bytes(), body.as_bytes()));
     let send = async {
-        let request = metacore_arbiters::http_client().build()?.post(url).header("content-type", "application/json");
+        let request = metacore_http::http_client().build()?.post(url).header("content-type", "application/json");
         request.header("x-metacore-signature-256", signature).body(body.to_owned()).send().await
     };
     // A webhook's URL is often its only secret.

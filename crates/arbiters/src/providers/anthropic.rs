@@ -52,16 +52,21 @@ impl Api for Anthropic {
     }
 
     fn reply(body: &Value, model: &str, _: &Question) -> Result<Reply, Unusable> {
-        let said = match body["stop_reason"].as_str() {
-            Some("end_turn") => Said::Text(join_text(&body["content"], |block| block["type"] == "text")),
-            Some(reason @ "refusal") => Said::Blocked(reason.to_owned()),
-            reason => Said::unfinished(reason),
-        };
         let tokens = |name| count(&body["usage"][name]);
         let usage = Usage {
             input_tokens: tokens("input_tokens").saturating_add(tokens("cache_creation_input_tokens")),
             output_tokens: tokens("output_tokens"),
             ..Usage::default()
+        };
+        let said = match body["stop_reason"].as_str() {
+            Some("end_turn") => Said::Text(join_text(&body["content"], |block| block["type"] == "text")),
+            Some(reason @ "refusal") => Said::Blocked(reason.to_owned()),
+            // A second question would be longer than the first.
+            Some("model_context_window_exceeded") => {
+                let cause = format!("{model} ran out of context; set `arbiter.model` to a model with a larger one");
+                return Err(Unusable { cause, usage });
+            }
+            reason => Said::unfinished(reason),
         };
         Ok(Reply { said, model: answered_by(&body["model"], model), usage })
     }

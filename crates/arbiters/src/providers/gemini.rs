@@ -86,6 +86,13 @@ impl Api for Gemini {
         Ok(Reply { said, model: answered_by(&body["modelVersion"], model), usage })
     }
 
+    /// A day's quota comes with a delay of seconds too.
+    fn is_exhausted(error: &Value) -> bool {
+        let details = error["error"]["details"].as_array().into_iter().flatten();
+        let violations = details.filter_map(|detail| detail["violations"].as_array()).flatten();
+        violations.filter_map(|it| it["quotaId"].as_str()).any(|id| id.contains("PerDay") || id.contains("Daily"))
+    }
+
     fn retry_delay(error: &Value) -> Option<Duration> {
         let delay = error["error"]["details"].as_array()?.iter().find_map(|detail| detail["retryDelay"].as_str())?;
         metacore_http::seconds(delay.strip_suffix('s')?)

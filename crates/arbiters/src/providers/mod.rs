@@ -65,6 +65,11 @@ pub(crate) trait Api: Send + Sync + 'static {
     /// Reads the body of a successful response to `question`, in which any field may be missing.
     fn reply(body: &Value, model: &str, question: &Question) -> Result<Reply, Unusable>;
 
+    /// Whether the body of an error tells of credit or a quota that no short wait brings back.
+    fn is_exhausted(_error: &Value) -> bool {
+        false
+    }
+
     /// The wait that the body of an error asks for.
     fn retry_delay(_error: &Value) -> Option<Duration> {
         None

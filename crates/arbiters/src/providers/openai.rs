@@ -76,4 +76,9 @@ impl Api for OpenAi {
         }
         Ok(Reply { said, model: answered_by(&body["model"], model), usage })
     }
+
+    fn is_exhausted(error: &Value) -> bool {
+        let code = error["error"]["code"].as_str().unwrap_or_default();
+        matches!(code, "insufficient_quota" | "credit_balance_exhausted") || code.ends_with("_spend_limit_exceeded")
+    }
 }
