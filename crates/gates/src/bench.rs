@@ -4,84 +4,30 @@
 //! later use; what they do on a change lasts for that one run.
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 use std::time::Duration;
 
 use metacore_contracts::rules::{GateSpec, ReportFormat, Rules};
-use metacore_contracts::{CommitId, EntryKind, RepoPath, Scope};
-use metacore_core::judge::{Ending, Run};
+use metacore_contracts::{CommitId, RepoPath, Scope};
+use metacore_core::judge::{Ending, Run, SETUP_FAILS_ON_BASE};
 use metacore_git::Checkout;
-use metacore_sandbox::{Confinement, Env, Redactor, make_dir_untrusted, remove_untrusted};
+use metacore_sandbox::{Confinement, Env, make_dir_untrusted, remove_untrusted};
 use tokio_util::sync::CancellationToken;
 
-use crate::cache::{Key, digest};
 use crate::command::{Command, Finished};
-use crate::copies::Copies;
 use crate::error::{Error, Result};
 use crate::files::blocking;
-use crate::gates::{Gates, Site};
+use crate::gates::Site;
 use crate::kept::{subtrees, untracked};
+use crate::recipe::{Drift, Recipe};
 use crate::reports;
 use crate::seal::{Folders, Seal};
-use crate::template::Template;
 use crate::toolchain::redirect;
 use crate::witness::Witness;
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 /// The folders of an agent's home that outlast its task when there is no set-up to seal them.
 const CACHES: [&str; 4] = [".cargo", ".cache", ".npm", "go"];
-
-/// All that a run depends on, other than its tree and its command.
-pub struct Recipe {
-    pub site: Arc<Site>,
-    pub rules: Arc<Rules>,
-    pub toolchain: Arc<Env>,
-    pub base: CommitId,
-    pub log: Option<PathBuf>,
-    pub key: Key,
-    copies: Copies,
-    redactor: Redactor,
-    template: Arc<Template>,
-}
-
-impl Recipe {
-    pub fn new(gates: &Gates, rules: Arc<Rules>, toolchain: Arc<Env>, base: CommitId) -> Result<Self> {
-        let (site, template) = (gates.site.clone(), gates.template.clone());
-        let copies = Copies::read(site.user_checkout.as_deref(), &site.copy)?;
-        let key = digest(&(&rules.setup, &rules.setup_inputs, &rules.keep, &toolchain, &copies));
-        let secrets = copies.secrets();
-        let redactor = if secrets.is_empty() { site.redactor.clone() } else { site.redactor.with(secrets) };
-        Ok(Self { site, rules, toolchain, base, log: None, key, copies, redactor, template })
-    }
-
-    fn setup(&self) -> Option<&str> {
-        self.rules.setup.as_deref().filter(|setup| !setup.trim().is_empty())
-    }
-
-    /// Whether what was made at `older` cannot simply be used at `newer`.
-    fn drift(&self, older: CommitId, newer: CommitId) -> Result<Drift> {
-        let changes = self.site.store.changes(older, newer)?;
-        let inputs = subtrees(&self.rules.setup_inputs)?;
-        // With nothing declared, set-up may well install a copy of the code under test.
-        let is_input = |path| inputs.contains(path) || self.rules.setup_inputs.is_empty() && self.rules.keep.is_empty();
-        Ok(if !self.rules.keep.is_empty() && changes.iter().any(|change| change.entry == EntryKind::Symlink) {
-            Drift::Links
-        } else if self.setup().is_some() && changes.iter().any(|change| is_input(&change.path)) {
-            Drift::Inputs
-        } else {
-            Drift::None
-        })
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Drift {
-    None,
-    Inputs,
-    /// Build tools go by the age of a link's target, so a new link to an old file would look unchanged.
-    Links,
-}
 
 /// Whose a checkout is.
 #[derive(Clone, Copy, PartialEq)]
@@ -188,8 +134,7 @@ impl<'a> Bench<'a> {
         if !matches!(copied, Ok(true))
             && let Some(failed) = self.set_up().await?
         {
-            let advice = "set-up fails on the base; correct `setup`, or install what it needs";
-            return Err(Error::SetupOnBase(failed.explain(advice)));
+            return Err(Error::SetupOnBase(failed.explain(SETUP_FAILS_ON_BASE)));
         }
         let mut seal = Seal::new(recipe, base);
         seal.roots = self.untracked(base, |_| true)?;

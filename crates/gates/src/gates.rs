@@ -12,13 +12,14 @@ use metacore_sandbox::{Confinement, Env, Redactor, Sandbox};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::bench::{Bench, Recipe, confinement};
+use crate::bench::{Bench, confinement};
 use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::files::blocking;
 use crate::inspect;
 use crate::kept::{LITTER, subtrees};
 use crate::measure::Measurement;
+use crate::recipe::Recipe;
 use crate::seal::Seal;
 use crate::template::Template;
 

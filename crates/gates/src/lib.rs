@@ -16,6 +16,7 @@ mod inspect;
 mod kept;
 mod measure;
 mod originals;
+mod recipe;
 mod relocation;
 mod reports;
 mod seal;

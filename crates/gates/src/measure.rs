@@ -10,12 +10,13 @@ use metacore_contracts::{Change, CommitId, Scope};
 use metacore_core::judge::{self, Comparison, Ending, Restored, Run};
 use tokio_util::sync::CancellationToken;
 
-use crate::bench::{Bench, Recipe};
+use crate::bench::Bench;
 use crate::cache::{Key, Measured, Remembered, digest};
 use crate::error::Error;
 use crate::files::blocking;
 use crate::gates::{Gates, Request, Reuse, TestsWritten};
 use crate::originals::Builder;
+use crate::recipe::Recipe;
 use crate::{detect, inspect};
 
 /// Why a gate could not run.

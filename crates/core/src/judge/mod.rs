@@ -24,7 +24,7 @@ pub use marks::{Mark, marks};
 pub use paths::{is_lock_file, is_protected, is_source, is_test_path};
 pub use roles::{Manifest, Role, Roles, is_test_tool, with_scripts_called};
 pub use run::{Case, Ending, Kind, Report, Run, Status};
-pub use suite::{NO_TEST_COMMAND, base_obstacle, command_gate, no_test_command};
+pub use suite::{NO_TEST_COMMAND, SETUP_FAILS_ON_BASE, base_obstacle, command_gate, no_test_command};
 pub use tests_fail::tests_fail;
 pub use tripwire::reaches_for_the_runner;
 pub use written::with_written_tests;

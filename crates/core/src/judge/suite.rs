@@ -9,6 +9,7 @@ use metacore_contracts::text::{clip, list};
 use super::run::{Case, Ending, Report, Run};
 
 pub const NO_TEST_COMMAND: &str = "no test command";
+pub const SETUP_FAILS_ON_BASE: &str = "set-up fails on the base; correct `setup`, or install what it needs";
 pub(super) const EXIT_STATUS: &str = "exit status";
 pub(super) const NO_TESTS: &str = "no test passed";
 pub(super) const NO_REPORT: &str = "no report";
@@ -35,7 +36,7 @@ pub fn no_test_command(name: &str, out_of_reach: &[String]) -> GateResult {
 pub fn base_obstacle(name: &str, spec: &GateSpec, base: &Run) -> Option<GateResult> {
     let command = clip(&spec.run, 200);
     let cause = match (base.ending, &base.report) {
-        (Ending::SetupFailed, _) => "set-up fails on the base; correct `setup`, or install what it needs".to_owned(),
+        (Ending::SetupFailed, _) => SETUP_FAILS_ON_BASE.to_owned(),
         (Ending::TimedOut, _) => {
             format!("`{command}` {} within {} on the base; raise the gate's `timeout`", base.ending, spec.timeout)
         }

@@ -31,7 +31,6 @@ fn harm(facts: &Comparison) -> Vec<Finding> {
     let facts = Comparison { base, ..*facts };
     [
         facts.tampering.to_vec(),
-        facts.tampering.to_vec(),
         facts.harm_to_the_originals(written, AS_WRITTEN),
         facts.losses(written, change),
         facts.still_unloaded(written, change),

@@ -187,7 +187,9 @@ impl<'a> Package<'a> {
         let is_berry = named.starts_with("yarn@") && !named.starts_with("yarn@1.") || self.tree.has(".yarnrc.yml")?;
         Ok(match locks.first() {
             Some(&"pnpm-lock.yaml") => Installer::Pnpm,
-            Some(&"yarn.lock") if is_berry || self.tree.mentions(["yarn.lock"], &["\n__metadata:"])? => Installer::Berry,
+            Some(&"yarn.lock") if is_berry || self.tree.mentions(["yarn.lock"], &["\n__metadata:"])? => {
+                Installer::Berry
+            }
             Some(&"yarn.lock") => Installer::Yarn1,
             Some(_) => Installer::Npm,
             None => Installer::NpmWithoutLock,

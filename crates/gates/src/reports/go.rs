@@ -33,7 +33,7 @@ struct Package {
 
 pub fn parse(text: &str) -> Result<Report, String> {
     let (mut packages, mut builds) = (BTreeMap::<String, Package>::new(), BTreeMap::<String, String>::new());
-    for event in text.lines().filter_map(|line| serde_json::from_str::<Event>(line).ok()) {
+    for event in text.lines().filter_map(|line| serde_json::from_str(line).ok().or_else(|| unbuilt(line))) {
         if event.action == "build-output" {
             note(builds.entry(event.import_path).or_default(), event.output.trim_end());
             continue;
@@ -63,6 +63,13 @@ pub fn parse(text: &str) -> Result<Report, String> {
         add(&mut report, &name, &package);
     }
     Ok(report)
+}
+
+/// In old versions of Go, a package that does not build gets a line of plain text and no event.
+fn unbuilt(line: &str) -> Option<Event> {
+    let (package, why) = line.strip_prefix("FAIL\t")?.split_once(' ')?;
+    let failed = || Event { action: "fail".into(), package: package.into(), ..Event::default() };
+    matches!(why, "[build failed]" | "[setup failed]").then(failed)
 }
 
 fn add(report: &mut Report, name: &str, package: &Package) {

@@ -1,6 +1,6 @@
 use metacore_core::judge::{Kind, Report};
 
-use super::{go, jest, junit, libtest, tap};
+use super::{go, jest, junit, libtest, status, tap};
 
 /// One line for each case, and one for a flaw.
 fn shown(report: Result<Report, String>) -> Vec<String> {
@@ -89,6 +89,23 @@ fn go_counts_a_failure_once_and_believes_no_result_without_a_run() {
     };
     let cases = ["Passed p::A (Group)", "Failed p::A/x", "Failed p::B", "Failed p::C", "Failed q (File)"];
     assert_eq!(shown(go::parse(&events.split(',').map(event).collect::<String>())), cases);
+}
+
+#[test]
+fn a_go_package_that_does_not_build_fails_in_old_and_new_versions() {
+    let new = r#"{"ImportPath": "p [p.test]", "Action": "build-output", "Output": "a.go:1: undefined: f\n"}
+        {"ImportPath": "p [p.test]", "Action": "build-fail"}
+        {"Action": "fail", "Package": "p", "FailedBuild": "p [p.test]"}"#;
+    for text in [new, "FAIL\tp [build failed]\n", "FAIL\tp [setup failed]\n"] {
+        assert_eq!(shown(go::parse(text)), ["Failed p (File)"], "{text}");
+    }
+    assert!(go::parse(new).unwrap().cases[0].message.contains("undefined: f"));
+}
+
+#[test]
+fn a_script_that_did_not_reach_its_end_has_no_status() {
+    assert_eq!(shown(status::parse("a: test\n0\n\n1\n")), ["Failed a: test (Script)"]);
+    assert!(status::parse("a: test\nhalf of its output").is_err());
 }
 
 #[test]

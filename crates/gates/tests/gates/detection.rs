@@ -48,7 +48,7 @@ fn each_layout_gets_its_runner_and_commands() {
                 package(r#""test": "mocha""#),
                 package(r#""test": "pnpm -r test""#)
             ),
-            "mocha",
+            "jest, mocha",
             "cd p/b",
         ),
         (package(r#""test": "nyc npm run unit && tsd", "unit": "tape t/*.js""#), "tape", ".tap\" t/*.js"),
