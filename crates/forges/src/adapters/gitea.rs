@@ -83,8 +83,6 @@ impl Gitea {
         let (lacking, unapproved) = (rules.lacks(&checks), rules.required_approvals.saturating_sub(approvals.count()));
         let verdict = match pull.mergeable {
             _ if pull.draft => Mergeability::Waiting("its pull request to be marked as ready".into()),
-            // It says the same of a conflict as of a check that is under way.
-            Some(false) if pull.merge_base != Some(pull.base.sha.to_string()) => Mergeability::Behind,
             _ if !lacking.is_empty() => {
                 Mergeability::Checking(format!("the required checks: {}", text::list(lacking, 5)))
             }
@@ -92,6 +90,9 @@ impl Gitea {
                 Mergeability::Waiting(format!("{} on the forge", text::count(unapproved, "approving review")))
             }
             _ if !rules.user_can_merge => Mergeability::Checking(super::not_allowed_to_merge(&pull.base.name)),
+            // It says the same of a conflict as of the check that follows each move of the target. So this comes last,
+            // or a pull request that is far from merging would get a new head, and keep the others waiting.
+            Some(false) if pull.merge_base != Some(pull.base.sha.to_string()) => Mergeability::Behind,
             Some(false) => Mergeability::Checking("the forge to find out whether it can merge".into()),
             _ => Mergeability::Clear,
         };
