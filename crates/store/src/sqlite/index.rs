@@ -29,14 +29,14 @@ pub(super) fn note(db: &Connection, batch: &Batch) -> rusqlite::Result<()> {
     let json = serde_json::to_string(&note).expect("a note is plain data");
     // An empty table numbers its rows from 1 again.
     let length = db.prepare_cached("INSERT INTO backlog VALUES (NULL, ?)")?.insert([json])?;
-    if length < MAX_BACKLOG { Ok(()) } else { catch_up(db) }
+    if length < MAX_BACKLOG { Ok(()) } else { work_off(db) }
 }
 
 pub(super) fn is_behind(db: &Connection) -> rusqlite::Result<bool> {
     db.prepare_cached("SELECT 1 FROM backlog")?.exists([])
 }
 
-pub(super) fn catch_up(db: &Connection) -> rusqlite::Result<()> {
+pub(super) fn work_off(db: &Connection) -> rusqlite::Result<()> {
     let read = |row: &rusqlite::Row| {
         let unreadable =
             |error: serde_json::Error| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, error.into());

@@ -1,6 +1,7 @@
 //! The store in one SQLite file.
 
 mod index;
+mod schema;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,46 +9,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Params, Row, TransactionBehavior, params};
 
+pub use self::schema::FORMAT;
 use crate::{Batch, Error, Head, Heading, KEY_LIFETIME_MS, KeyUse, Order, Page, Record, Result, Store, TaskRow};
 
-/// The store format that this version writes. It is SQLite's `user_version`.
-pub const FORMAT: u32 = MIGRATIONS.len() as u32;
-
-/// "MCHB", SQLite's `application_id`.
-const APPLICATION: u32 = 0x4d43_4842;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_IDLE_READERS: usize = 2;
-
-/// The one at index N takes a store from format N to N + 1. A released one never changes.
-const MIGRATIONS: [&str; 2] = ["
-    CREATE TABLE log (seq INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL) STRICT;
-    CREATE TABLE tasks (
-        id INTEGER PRIMARY KEY, state TEXT NOT NULL, live INTEGER NOT NULL, active INTEGER NOT NULL, json TEXT NOT NULL
-    ) STRICT;
-    CREATE INDEX live_tasks ON tasks (id) WHERE live;
-    CREATE TABLE records (kind TEXT NOT NULL, key TEXT NOT NULL, json TEXT NOT NULL, PRIMARY KEY (kind, key)) STRICT;
-    CREATE TABLE keys (key TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, task INTEGER NOT NULL, at INTEGER NOT NULL) STRICT;
-    CREATE INDEX keys_by_age ON keys (at);
-    CREATE TABLE letters (id INTEGER PRIMARY KEY AUTOINCREMENT, class TEXT NOT NULL, json TEXT NOT NULL) STRICT;
-    CREATE INDEX letters_by_class ON letters (class, id);
-", "
-    -- Narrow, so that a filter can read all of it in a few milliseconds.
-    CREATE TABLE listings (id INTEGER PRIMARY KEY, state TEXT NOT NULL, since INTEGER NOT NULL, repo TEXT) STRICT;
-    CREATE INDEX listings_by_state ON listings (state, since);
-    CREATE VIRTUAL TABLE words USING fts5 (text, content = '', detail = none, columnsize = 0, tokenize = ascii);
-    CREATE VIRTUAL TABLE word_uses USING fts5vocab (words, instance);
-    CREATE TABLE history (task INTEGER, seq INTEGER, PRIMARY KEY (task, seq)) STRICT, WITHOUT ROWID;
-    CREATE TABLE backlog (id INTEGER PRIMARY KEY, json TEXT NOT NULL) STRICT;
-
-    INSERT INTO listings
-        SELECT id, state, coalesce(json ->> '$.updated', 0), json ->> '$.spec.repo' FROM tasks WHERE json_valid(json);
-    INSERT INTO words (rowid, text)
-        SELECT id, (json ->> '$.spec.branch') || ' ' || substr(json ->> '$.spec.prompt', 1, 16384)
-        FROM tasks WHERE json_valid(json);
-    INSERT INTO history
-        SELECT CAST(substr(entry ->> '$.task', 2) AS INTEGER), seq FROM log
-        WHERE CASE WHEN json_valid(entry) THEN entry ->> '$.task' NOTNULL AND entry ->> '$.event.type' != 'heartbeat' END;
-"];
 
 pub struct Sqlite {
     path: PathBuf,
@@ -61,21 +27,7 @@ impl Sqlite {
     /// Opens or creates the store. One from a newer version is refused untouched.
     pub fn open(path: &Path) -> Result<Self> {
         let mut writer = connect(path)?;
-        let pragma = |name| writer.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
-        let (application, found) = (pragma("application_id")?, pragma("user_version")?);
-        if application != APPLICATION && pragma("schema_version")? != 0 && has_tables(&writer)? {
-            return Err(Error::Foreign(path.to_owned()));
-        } else if found > FORMAT {
-            return Err(Error::NewerFormat { path: path.to_owned(), found });
-        }
-        writer.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
-        if found < FORMAT {
-            let migration = writer.transaction_with_behavior(TransactionBehavior::Exclusive)?;
-            MIGRATIONS[found as usize..].iter().try_for_each(|step| migration.execute_batch(step))?;
-            migration.pragma_update(None, "application_id", APPLICATION)?;
-            migration.pragma_update(None, "user_version", FORMAT)?;
-            migration.commit()?;
-        }
+        schema::prepare(&mut writer, path)?;
         Ok(Self { path: path.to_owned(), readers: Mutex::default(), writer: writer.into() })
     }
 
@@ -97,13 +49,13 @@ impl Sqlite {
 
     /// Reads the tables of the `index`, with every batch so far in them.
     fn indexed<T>(&self, sql: &str, params: impl Params, read: fn(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>> {
-        if !self.read(index::is_behind)? || self.write(|db| Ok(index::catch_up(db)?)).is_ok() {
+        if !self.read(index::is_behind)? || self.write(|db| Ok(index::work_off(db)?)).is_ok() {
             return self.rows(sql, params, read);
         }
         // A full disk must not hide tasks. Until it commits, a transaction this small is only in memory.
         let mut writer = self.writer.lock();
         let uncommitted = writer.transaction()?;
-        index::catch_up(&uncommitted)?;
+        index::work_off(&uncommitted)?;
         Ok(uncommitted.prepare(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
     }
 
@@ -155,10 +107,6 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     Ok(connection)
-}
-
-fn has_tables(db: &Connection) -> rusqlite::Result<bool> {
-    db.query_row("SELECT EXISTS (SELECT 1 FROM sqlite_schema)", [], |row| row.get(0))
 }
 
 fn head(db: &Connection) -> rusqlite::Result<Head> {
