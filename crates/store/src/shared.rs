@@ -34,6 +34,6 @@ pub trait Shared: Send + Sync {
     /// The number of the last page, or 0.
     fn last_page(&self, output: Output) -> Result<u64>;
 
-    /// Whether the server lets this machine in with no password, as it then would an agent.
+    /// Whether the server lets this role in with no password, as it then would an agent.
     fn admits_strangers(&self) -> bool;
 }

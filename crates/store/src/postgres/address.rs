@@ -75,6 +75,23 @@ impl Address {
         let tls = tls.with_safe_default_protocol_versions().expect("ring has the default versions");
         Ok(Self { config, tls: MakeRustlsConnect::new(tls.with_root_certificates(roots).with_no_client_auth()) })
     }
+
+    /// The same role at the same place. A wrong password in its stead would count as a failed login on the server.
+    pub fn without_password(&self) -> Self {
+        let (own, mut config) = (&self.config, Config::new());
+        for host in own.get_hosts() {
+            match host {
+                Host::Tcp(name) => config.host(name),
+                Host::Unix(path) => config.host_path(path),
+            };
+        }
+        own.get_hostaddrs().iter().for_each(|address| _ = config.hostaddr(*address));
+        own.get_ports().iter().for_each(|port| _ = config.port(*port));
+        own.get_user().map(|user| config.user(user));
+        own.get_dbname().map(|name| config.dbname(name));
+        config.ssl_mode(own.get_ssl_mode()).ssl_negotiation(own.get_ssl_negotiation()).connect_timeout(SILENCE);
+        Self { config, tls: self.tls.clone() }
+    }
 }
 
 #[cfg(test)]

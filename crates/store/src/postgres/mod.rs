@@ -58,17 +58,26 @@ fn bigint(number: u64) -> i64 {
 impl Postgres {
     /// Connects, and creates the tables if need be. A store from a newer version is refused untouched.
     pub fn open(url: &str) -> Result<Self> {
+        let store = Self::at(url)?;
+        store.call(&store.writer, async |db| schema::prepare(&db.client).await)?;
+        Ok(store)
+    }
+
+    /// Whether the database has a hub's tables. It creates none.
+    pub fn holds_a_hub(url: &str) -> Result<bool> {
+        Ok(Self::at(url)?.read("SELECT to_regclass('metacore.head') IS NOT NULL", &[])?[0].get(0))
+    }
+
+    fn at(url: &str) -> Result<Self> {
         let (address, wake) = (Address::parse(url)?, Wake::default());
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let store = Self {
+        Ok(Self {
             runtime: Some(runtime.worker_threads(1).thread_name("postgres").enable_all().build()?),
             writer: Link::new(address.clone(), None),
             reader: Link::new(address.clone(), Some(wake.clone())),
             address,
             wake,
-        };
-        store.call(&store.writer, async |db| schema::prepare(&db.client).await)?;
-        Ok(store)
+        })
     }
 
     fn wait_for<T>(&self, work: impl Future<Output = T>) -> T {
@@ -283,8 +292,6 @@ impl Shared for Postgres {
     }
 
     fn admits_strangers(&self) -> bool {
-        let mut stranger = self.address.clone();
-        stranger.config.password("not the password");
-        self.call(&Link::new(stranger, None), async |_| Ok(())).is_ok()
+        self.call(&Link::new(self.address.without_password(), None), async |_| Ok(())).is_ok()
     }
 }
