@@ -11,6 +11,8 @@ pub enum Error {
          agents and gates without it, set `[sandbox] enabled = false` in the hub's config.toml"
     )]
     Unavailable { cause: String },
+    #[error("no agent or gate is run, because {0}")]
+    Pointless(&'static str),
     #[error("the program `{program}` was not found; install it, or put its folder on PATH")]
     NotFound { program: String },
     #[error("could not start `{program}`: {cause}")]

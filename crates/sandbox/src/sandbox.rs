@@ -33,13 +33,25 @@ pub struct Sandbox {
     options: Arc<Options>,
     shims: Arc<Shims>,
     strength: OnceCell<Strength>,
+    way_round: Option<&'static str>,
     meter: Arc<CpuMeter>,
 }
 
 impl Sandbox {
     pub fn new(options: Options) -> Self {
         let strength = OnceCell::new_with((!options.enabled).then_some(Strength::Off));
-        Self { shims: Shims::new(&options.shim).into(), options: Arc::new(options), strength, meter: Arc::default() }
+        Self {
+            shims: Shims::new(&options.shim).into(),
+            options: Arc::new(options),
+            strength,
+            way_round: None,
+            meter: Arc::default(),
+        }
+    }
+
+    /// A sandbox that runs nothing, since a confined program would have the `way_round` it that this describes.
+    pub fn refusing(self, way_round: &'static str) -> Self {
+        Self { way_round: Some(way_round), ..self }
     }
 
     pub fn options(&self) -> &Options {
@@ -79,6 +91,7 @@ impl Sandbox {
     }
 
     async fn strength(&self) -> Result<Strength> {
+        self.way_round.map_or(Ok(()), |way| Err(Error::Pointless(way)))?;
         let strongest = async || match self.prove(Strength::LandlockAndMounts).await {
             Err(Error::Unavailable { .. }) => self.prove(Strength::Landlock).await,
             proved => proved,
