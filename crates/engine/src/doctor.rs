@@ -31,7 +31,7 @@ impl Engine {
         ));
 
         if self.node.is_some() {
-            checks.extend(self.check_sharing().await);
+            checks.push(("nodes".into(), Ok(self.describe_nodes())));
         }
 
         let installed = metacore_workers::installed(toolchain.get("PATH").map_or("", String::as_str));
@@ -68,21 +68,10 @@ impl Engine {
         Ok(checks.into_iter().map(diagnose).collect())
     }
 
-    async fn check_sharing(&self) -> [(String, Result<String>); 2] {
-        let (store, nodes) = (self.store.clone(), self.supervisor.nodes.borrow().clone());
-        let is_closed = blocking(move || match store.shared().is_some_and(|store| store.admits_strangers()) {
-            false => Ok("PostgreSQL, which asks for a password".to_owned()),
-            true => {
-                Err(Error::invalid("PostgreSQL lets this machine in with no password, so an agent could write to it")
-                    .hint("use `scram-sha-256` in its pg_hba.conf"))
-            }
-        });
+    fn describe_nodes(&self) -> String {
+        let nodes = self.supervisor.nodes.borrow();
         let apart = "; they have had different secrets, so the operator's and workers' tokens may work on one only";
-        let count = metacore_contracts::text::count(nodes.live.len(), "node");
-        [
-            ("store".into(), is_closed.await),
-            ("nodes".into(), Ok(count + if nodes.hub_ids.len() > 1 { apart } else { "" })),
-        ]
+        metacore_contracts::text::count(nodes.live.len(), "node") + if nodes.hub_ids.len() > 1 { apart } else { "" }
     }
 
     async fn check_worker(&self, name: &str, toolchain: &Env) -> Result<String> {

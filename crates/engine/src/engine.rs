@@ -1,4 +1,4 @@
-//! Starting and stopping the engine, and the thread that runs its ledger.
+//! The engine's parts, and starting and stopping them.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -9,24 +9,20 @@ use std::time::Duration;
 use metacore_arbiters::Arbiter;
 use metacore_contracts::Timestamp;
 use metacore_contracts::settings::Settings;
-use metacore_core::command::{Command, Context};
-use metacore_core::{Action, Caller, Task};
+use metacore_core::{Action, Caller};
 use metacore_store::{Head, Store};
 use metacore_workers::Worker;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::effects::{BACKOFF, Pauses, Pulses};
-use crate::ledger::{Job, Ledger, Outcome};
+use crate::effects::{Pauses, Pulses};
+use crate::ledger::{Ledger, ToWriter};
 use crate::nodes::Node;
 use crate::repo::Repo;
 use crate::site::Site;
 use crate::supervisor::Supervisor;
 use crate::{Error, Home, HomeLock, Result, Secret, host};
-
-/// The most commands in one transaction.
-const MAX_GROUP: usize = 1024;
 
 pub enum SettingsSource {
     /// `config.toml` in the home, read again when it changes.
@@ -71,13 +67,7 @@ pub struct Parts {
     work: TaskTracker,
     runtime: tokio::runtime::Handle,
     lock: parking_lot::Mutex<Option<HomeLock>>,
-    writer: mpsc::UnboundedSender<ToWriter>,
-}
-
-pub(crate) enum ToWriter {
-    Decide(Box<Job>, oneshot::Sender<Outcome>),
-    CatchUp(oneshot::Sender<Result<()>>),
-    Stop(oneshot::Sender<()>),
+    pub(crate) writer: mpsc::UnboundedSender<ToWriter>,
 }
 
 impl Deref for Engine {
@@ -183,67 +173,5 @@ impl Engine {
     /// Sleeps, unless the engine stops first.
     pub(crate) async fn sleep(&self, length: Duration) -> Result<()> {
         self.shutdown.run_until_cancelled(tokio::time::sleep(length)).await.ok_or_else(Error::stopping)
-    }
-
-    /// Returns once the command is refused, or durable and published.
-    pub(crate) async fn decide(&self, command: Command) -> Result<Option<Arc<Task>>> {
-        self.run(Job { command, key: None }).await
-    }
-
-    pub(crate) async fn run(&self, job: Job) -> Outcome {
-        let (reply, outcome) = oneshot::channel();
-        self.writer.send(ToWriter::Decide(job.into(), reply)).map_err(|_| Error::stopping())?;
-        outcome.await.map_err(|_| Error::stopping())?
-    }
-
-    /// Returns once this node knows all that any node has acknowledged so far.
-    pub async fn catch_up(&self) -> Result<()> {
-        if self.node.is_none() {
-            return Ok(());
-        }
-        let (reply, done) = oneshot::channel();
-        self.writer.send(ToWriter::CatchUp(reply)).map_err(|_| Error::stopping())?;
-        done.await.map_err(|_| Error::stopping())?
-    }
-
-    async fn write(self, mut ledger: Ledger, mut inbox: mpsc::UnboundedReceiver<ToWriter>) {
-        // If this thread dies, a hub that cannot write must not look alive.
-        let _stop_the_rest = self.shutdown.clone().drop_guard();
-        let (mut stop, mut group) = (None, Vec::new());
-        // Whatever arrived during the last commit shares the next one.
-        while stop.is_none() {
-            let arrivals = inbox.recv_many(&mut group, MAX_GROUP);
-            // A task that a failed write did store must go on, even if nobody sends anything again.
-            if ledger.is_unsure() {
-                _ = tokio::time::timeout(BACKOFF[1], arrivals).await;
-            } else {
-                arrivals.await;
-            }
-            let (mut jobs, mut replies, mut readers) = (Vec::new(), Vec::new(), Vec::new());
-            for message in group.drain(..) {
-                match message {
-                    ToWriter::Decide(job, reply) => {
-                        jobs.push(*job);
-                        replies.push(reply);
-                    }
-                    ToWriter::CatchUp(reader) => readers.push(reader),
-                    ToWriter::Stop(done) => stop = Some(done),
-                }
-            }
-            let context = Context { node: self.node.as_ref().map(|node| node.id), ..self.site.context(crate::now()) };
-            let mut changed = Vec::new();
-            let committed = ledger.commit(&jobs, &context, &mut changed);
-            self.publish(&ledger, &changed);
-            for reader in readers {
-                _ = reader.send(committed.as_ref().map(drop).map_err(Error::clone));
-            }
-            for (reply, outcome) in
-                replies.into_iter().zip(committed.unwrap_or_else(|error| vec![Err(error); jobs.len()]))
-            {
-                _ = reply.send(outcome);
-            }
-        }
-        drop((ledger, self));
-        stop.map(|done| done.send(()));
     }
 }

@@ -42,6 +42,10 @@ impl Error {
         Self { hint: Some(hint.to_string()), ..self }
     }
 
+    pub(crate) fn outraced() -> Self {
+        Self::unavailable("other nodes kept writing first").hint("try again")
+    }
+
     pub(crate) fn stopping() -> Self {
         Self::unavailable("the hub is stopping").hint("try again in a moment")
     }

@@ -19,10 +19,10 @@ impl Engine {
     pub async fn next(&self, caller: Caller, id: TaskId) -> Result<NextReply> {
         // Spawned, so that a caller who hangs up cannot leave a workspace half lent.
         let engine = self.clone();
-        self.spawn(async move { engine.advance(caller, id).await }).await?
+        self.spawn(async move { engine.land_and_brief(caller, id).await }).await?
     }
 
-    async fn advance(&self, caller: Caller, id: TaskId) -> Result<NextReply> {
+    async fn land_and_brief(&self, caller: Caller, id: TaskId) -> Result<NextReply> {
         let before = self.task_for(caller, Action::Drive, id)?;
         let lands = before.dispatch().filter(|dispatch| before.hold.is_none() && dispatch.is_finished()).map(|d| d.id);
         let mut following = self.follow(id)?;

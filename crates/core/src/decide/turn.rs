@@ -122,7 +122,7 @@ impl Case<'_> {
 
     pub(super) fn hold_if_overspent(&mut self) -> Decided {
         let limits = &self.rulebook.rules.limits;
-        let own = self.task.counts.usage.since(&self.task.counts.forgiven);
+        let own = self.task.counts.charged();
         let cause = if own.cost_usd >= limits.cost_usd && own.cost_usd > 0.0 {
             format!("It has cost ${:.2}, and `cost_usd` is {}", own.cost_usd, limits.cost_usd)
         } else if own.tokens() >= limits.tokens && own.tokens() > 0 {

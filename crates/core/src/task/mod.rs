@@ -131,6 +131,13 @@ pub struct Counts {
     pub forgiven: Usage,
 }
 
+impl Counts {
+    /// What counts against the task's own limits.
+    pub fn charged(&self) -> Usage {
+        self.usage.since(&self.forgiven)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     pub id: TaskId,

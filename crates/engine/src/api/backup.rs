@@ -27,7 +27,7 @@ pub struct BackupReport {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct RestoreReport {
     pub taken: Timestamp,
-    /// None for a backup with no database.
+    /// None if neither the backup nor PostgreSQL has the log.
     pub entries: Option<u64>,
     /// The entries that commits and checkpoints name, and that the backup lacks.
     pub lost: Vec<String>,

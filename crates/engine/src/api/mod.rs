@@ -8,7 +8,7 @@ mod review;
 mod tasks;
 mod turns;
 
-pub use crate::metrics::{Metric, MetricKind};
+pub use crate::query::{Metric, MetricKind};
 pub use backup::*;
 pub use forge::*;
 pub use hub::*;

@@ -2,10 +2,12 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use metacore_contracts::settings::Settings;
 use metacore_core::command::{Attempt, Command, Message, Operation, Report};
 use metacore_core::{Caller, Digest, Fault};
+use metacore_store::Store;
 
 use super::{FORMAT, MANIFEST, Manifest, archive};
 use crate::api::{RestoreReport, SavedWork};
@@ -60,10 +62,10 @@ impl Home {
         let manifest = unpack(file, &staged)
             .map_err(|error| Error::invalid(format!("{} cannot be restored: {error}", file.display())))?;
         let mut report = RestoreReport { taken: manifest.taken, ..RestoreReport::default() };
-        if staged.database().exists() {
+        let settings = if self.config().exists() { self.settings() } else { staged.settings() }?;
+        if let Some(store) = staged.open_existing_store(&settings)? {
             self.lend_checkpoints(&staged)?;
-            let settings = if self.config().exists() { self.settings() } else { staged.settings() }?;
-            report = catch_up(&staged, settings, manifest).await?;
+            report = reconcile(&staged, store, settings, manifest).await?;
         }
         self.move_in(&staged, report)
     }
@@ -121,11 +123,16 @@ fn unpack(file: &Path, staged: &Home) -> Result<Manifest> {
 }
 
 /// Tells the staged hub's log what its workspaces held, and what the hub is known to have done after the backup.
-async fn catch_up(staged: &Home, settings: Settings, Manifest { taken, work, .. }: Manifest) -> Result<RestoreReport> {
+async fn reconcile(
+    staged: &Home,
+    store: Arc<dyn Store>,
+    settings: Settings,
+    Manifest { taken, work, .. }: Manifest,
+) -> Result<RestoreReport> {
     let (engine, mut ledger, _) = Engine::assemble(Options {
         home: staged.clone(),
         lock: staged.lock()?,
-        store: staged.open_store()?,
+        store,
         settings: SettingsSource::Fixed(settings.into()),
         program: std::env::current_exe()?,
         url: String::new(),
@@ -167,7 +174,8 @@ async fn catch_up(staged: &Home, settings: Settings, Manifest { taken, work, .. 
     commands.extend(report.queue_paused.then_some(Command::Operate(Caller::Operator, Operation::PauseQueue)));
 
     let jobs: Vec<Job> = commands.into_iter().map(|command| Job { command, key: None }).collect();
-    let outcomes = ledger.commit(&jobs, &engine.site.context(crate::now()), &mut Vec::new())?;
-    outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))?;
+    ledger.catch_up()?;
+    let committed = ledger.commit(&jobs, &engine.site.context(crate::now()))?.ok_or_else(Error::outraced)?;
+    committed.outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))?;
     Ok(report)
 }

@@ -66,7 +66,7 @@ impl Errand {
             gates: task.gates.clone(),
             changed_lines: task.changed_lines,
             max_auto_lines: self.rulebook.rules.policy.max_auto_lines,
-            instructions: crate::prompts::committed(&self.rulebook, ARBITER)?.to_owned(),
+            instructions: crate::learning::committed(&self.rulebook, ARBITER)?.to_owned(),
         };
         let answer = arbiter.review(&review).await;
         let usage = answer.as_ref().map_or_else(|unusable| unusable.usage, |answer| answer.usage);

@@ -110,7 +110,7 @@ impl Errand {
             needs_decision,
             answer_schema: None,
             has_gates: !task.turn_checks(dispatch, &self.rulebook)?.is_empty(),
-            budget_usd: self.rulebook.rules.limits.cost_usd - task.counts.usage.since(&task.counts.forgiven).cost_usd,
+            budget_usd: self.rulebook.rules.limits.cost_usd - task.counts.charged().cost_usd,
             confinement,
             state_dir: engine.home.agent_state(task.id),
             hub: HubLink {

@@ -46,7 +46,11 @@ pub async fn restore(file: &Path, replace: bool, out: Output) -> Result<Exit> {
 fn render(report: &RestoreReport) -> Text {
     let mut text = Text::of(format_args!("Restored the hub as it was at {}.", report.taken));
     let mut warn = |applies: bool, words: String| _ = applies.then(|| text.line(YELLOW, words));
-    warn(report.entries.is_none(), "The backup has no database. Restore PostgreSQL's with `pg_restore`.".into());
+    warn(
+        report.entries.is_none(),
+        "The backup has no database, and PostgreSQL holds no hub. Run `pg_restore`, then this again with --replace."
+            .into(),
+    );
     warn(
         !report.lost.is_empty(),
         format!(

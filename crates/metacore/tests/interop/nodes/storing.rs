@@ -5,7 +5,7 @@ use std::process::Command;
 
 use super::cluster::{Cluster, PASSWORD, assert_verified, settled, submit};
 use super::{PLAIN, WRITE, assert_says};
-use crate::support::{assert_merged, held};
+use crate::support::{assert_merged, held, text};
 
 /// A new authority's certificate, and a certificate and key from it for 127.0.0.1.
 pub fn certify(folder: &Path) -> [PathBuf; 3] {
@@ -101,18 +101,72 @@ fn the_servers_certificate_and_password_are_checked() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn doctor_finds_a_server_that_would_let_an_agent_in() {
+fn nothing_runs_while_the_server_would_let_an_agent_in() {
     let cluster = Cluster::new(&PLAIN);
-    let a = cluster.node("a", WRITE);
-    let store_is_ok =
-        || a.json(&["doctor"]).as_array().unwrap().iter().any(|it| it["name"] == "store" && it["ok"] == true);
-    assert!(store_is_ok());
+    let a = cluster.node("a", &format!(r#": >"$OUT/ran"; {WRITE}"#));
+    let admit_by = |method: &str| {
+        a.cli(&["stop"]);
+        std::fs::write(cluster.database.path("data/pg_hba.conf"), format!("host all all 127.0.0.1/32 {method}\n"))
+            .unwrap();
+        cluster.database.crash();
+        cluster.database.resume();
+    };
+    admit_by("trust");
 
-    std::fs::write(cluster.database.path("data/pg_hba.conf"), "host all all 127.0.0.1/32 trust\n").unwrap();
-    cluster.database.crash();
-    cluster.database.resume();
+    assert_says(&a.cli(&["doctor"]), 1, &["no password", "scram-sha-256"]);
+    let task = submit(&a, "Write", &[]);
+    assert_says(&a.cli(&["wait", &task]), 3, &["no password", "scram-sha-256"]);
+    assert!(!cluster.origin.out.join("ran").exists());
 
-    assert!(!store_is_ok());
+    admit_by("scram-sha-256");
+    assert_says(&a.cli(&["retry", &task]), 0, &[]);
+    assert_merged(&settled(&a, &task));
+    assert!(!std::fs::read_to_string(cluster.database.path("log")).unwrap().contains("authentication failed"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn after_an_older_dump_what_has_merged_since_does_not_merge_again() {
+    let cluster = Cluster::new(&PLAIN);
+    let (a, database) = (cluster.node("a", WRITE), &cluster.database);
+    let backup = text(&cluster.origin.user.join("hub.tar"));
+    let task = submit(&a, "Write", &["--hitl"]);
+    assert_eq!(held(&settled(&a, &task)), "hitl");
+    assert_says(&a.cli(&["backup", &backup]), 0, &["pg_dump"]);
+    database.run("pg_dump", &["--format=custom", "--file=dump", &database.url()]);
+    assert_says(&a.cli(&["approve", &task]), 0, &[]);
+    assert_merged(&settled(&a, &task));
+    assert_merged(&settled(&a, &submit(&a, "Later", &[])));
+    assert_says(&a.cli(&["stop"]), 0, &[]);
+
+    database.sql("DROP SCHEMA metacore CASCADE");
+    assert_says(&a.cli(&["restore", &backup, "--replace"]), 0, &["pg_restore"]);
+    database.run("pg_restore", &["--exit-on-error", "--dbname", &database.url(), "dump"]);
+    assert_says(&a.cli(&["restore", &backup, "--replace"]), 0, &["merged after the backup: t1"]);
+
+    assert_eq!(a.json(&["show", &task])["state"], "CANCELLED");
+    assert_merged(&settled(&a, &submit(&a, "Afterwards", &[])));
+    assert_eq!(cluster.merged(), ["t1", "t2", "t3"]);
+    assert_says(&a.cli(&["audit", "verify", "--allow-lost"]), 0, &[]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_database_of_every_format_opens_whole_and_goes_on() {
+    for format in 1..=metacore_store::POSTGRES_FORMAT {
+        let cluster = Cluster::new(&PLAIN);
+        let dump = format!("--file={}/tests/stores/postgres-{format}.sql", env!("CARGO_MANIFEST_DIR"));
+        cluster.database.run("psql", &["--no-psqlrc", "--set=ON_ERROR_STOP=1", &dump, &cluster.database.url()]);
+        let a = cluster.node("a", WRITE);
+
+        let states: Vec<_> =
+            a.json(&["list", "--all"]).as_array().unwrap().iter().map(|task| task["state"].clone()).collect();
+        assert_eq!(states, ["MERGED", "HUMAN_REQUIRED", "HUMAN_REQUIRED", "CANCELLED", "DISPATCHED"]);
+        assert_eq!(a.json(&["dlq", "list"]).as_array().unwrap().len(), 1);
+        assert_merged(&settled(&a, &submit(&a, "Write", &[])));
+        assert_eq!(cluster.merged(), ["t6"]);
+        assert_verified(&a, 1);
+    }
 }
 
 #[test]

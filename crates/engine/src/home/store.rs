@@ -8,12 +8,21 @@ use metacore_store::{Head, Postgres, Sqlite, Store};
 
 use crate::{Error, Home, HomeLock, Result};
 
+fn unreachable(error: metacore_store::Error) -> Error {
+    Error::unavailable(format!("cannot open the store: {error}"))
+        .hint("check `store` in the operator's config, and that the server runs")
+}
+
 fn connect(url: &str) -> Result<Postgres> {
-    let hint = "check `store` in the operator's config, and that the server runs";
-    Postgres::open(url).map_err(|error| Error::unavailable(format!("cannot open the store: {error}")).hint(hint))
+    Postgres::open(url).map_err(unreachable)
 }
 
 impl Home {
+    pub fn open_store(&self) -> Result<Arc<dyn Store>> {
+        let unusable = |error| Error::unavailable(format!("cannot open {}: {error}", self.database().display()));
+        Ok(Arc::new(Sqlite::open(&self.database()).map_err(unusable)?))
+    }
+
     /// The store that `settings` name.
     pub fn open_chosen_store(&self, settings: &Settings) -> Result<Arc<dyn Store>> {
         self.require_whole()?;
@@ -29,6 +38,15 @@ impl Home {
             return Err(Error::invalid(left).hint("`metacore store migrate` moves them; or move that file away"));
         }
         Ok(Arc::new(connect(url)?))
+    }
+
+    /// The store that this hub has, if any. An empty database gets no tables, which would be in `pg_restore`'s way.
+    pub(crate) fn open_existing_store(&self, settings: &Settings) -> Result<Option<Arc<dyn Store>>> {
+        match &settings.store {
+            _ if self.database().exists() => self.open_store().map(Some),
+            Some(url) if Postgres::holds_a_hub(url).map_err(unreachable)? => Ok(Some(Arc::new(connect(url)?))),
+            _ => Ok(None),
+        }
     }
 
     fn migrated_database(&self) -> std::path::PathBuf {

@@ -26,7 +26,7 @@ pub(crate) struct Toolchains {
 
 impl Toolchains {
     pub fn new(home: Home, is_shared: bool) -> Self {
-        let mut neutral = toolchain_env(crate::site::environment());
+        let mut neutral = toolchain_env(super::environment());
         // The daemon was started from some project's shell, which must not leak into other projects.
         if let (Some(venv), Some(path)) = (neutral.get("VIRTUAL_ENV").cloned(), neutral.get_mut("PATH")) {
             *path = path.split(':').filter(|entry| !Path::new(entry).starts_with(&venv)).collect::<Vec<_>>().join(":");

@@ -1,5 +1,8 @@
 //! Verifying the log: its chain, the entries that checkpoints and the targets' commits name, and the state that it gives.
 
+mod checkpoints;
+mod replay;
+
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -120,7 +123,7 @@ impl Engine {
         let replayed = problems.is_empty() && (replay || head.seq <= ALWAYS_REPLAYED);
         if replayed {
             let store = self.store.clone();
-            problems = blocking(move || crate::replay::differences(&store, head.seq)).await?;
+            problems = blocking(move || replay::differences(&*store, head.seq)).await?;
         }
         if !allow_lost {
             problems.append(&mut lost);
