@@ -69,6 +69,14 @@ fn every_sample_is_what_it_claims_to_be() {
 }
 
 #[test]
+fn every_source_path_on_the_architecture_page_exists() {
+    let page = std::fs::read_to_string(root().join("docs/architecture.md")).unwrap();
+    let paths: Vec<&str> = page.split('`').filter(|span| span.contains("/src/") && !span.contains(' ')).collect();
+    let missing: Vec<_> = paths.iter().filter(|path| !root().join("crates").join(path).exists()).collect();
+    assert!(!paths.is_empty() && missing.is_empty(), "{missing:?}");
+}
+
+#[test]
 fn a_wrong_command_is_found_wherever_a_page_has_it() {
     for page in [
         "Type `metacore shwo`.",
