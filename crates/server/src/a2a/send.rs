@@ -3,6 +3,7 @@
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use metacore_a2a::{Code, Content, Event, Message, Role};
+use metacore_contracts::messages::NewTask;
 use metacore_core::Digest;
 use metacore_core::task::OWN_BRANCHES;
 use metacore_core::ticket::Ticket;
@@ -109,7 +110,9 @@ impl Call {
             let advice = "the message names no repo; set `repo` under [a2a], or send it in a data part";
             return Err(Refusal::new(Code::InvalidParams, advice));
         } else if task["files"].is_null() {
-            (task["files"], task["hitl"]) = (json!(["**"]), json!(true));
+            let mut unscoped = NewTask::default();
+            unscoped.open_an_empty_scope();
+            (task["files"], task["hitl"]) = (json!(unscoped.files), json!(unscoped.hitl));
         }
         Ok(task)
     }
