@@ -61,9 +61,17 @@ impl Gitlab {
 
     /// A request for changes has no id or text of its own, so it is its reviewer's notes.
     async fn objections(&self, thread: Thread) -> Result<Vec<Review>> {
-        let mut reviewers: Vec<Reviewer> = self.0.list(self.at(thread).step("reviewers")).await?;
-        reviewers.retain(|reviewer| reviewer.state == "requested_changes");
-        let notes = if reviewers.is_empty() { Vec::new() } else { self.notes(thread).await? };
+        let objectors = async || {
+            let all: Vec<Reviewer> = self.0.list(self.at(thread).step("reviewers")).await?;
+            Result::Ok(Vec::from_iter(all.into_iter().filter(|reviewer| reviewer.state == "requested_changes")))
+        };
+        let mut reviewers = objectors().await?;
+        if reviewers.is_empty() {
+            return Ok(Vec::new());
+        }
+        // Asked again, or the note of one who approves meanwhile would count as a new request for changes.
+        let (notes, still) = (self.notes(thread).await?, objectors().await?);
+        reviewers.retain(|reviewer| still.iter().any(|other| other.user.id == reviewer.user.id));
         let review = |Reviewer { user, .. }| {
             let own: Vec<&Note> = notes.iter().filter(|note| note.author.id == user.id).collect();
             let text = own.iter().map(|note| note.as_remark()).collect::<Vec<_>>().join("\n");

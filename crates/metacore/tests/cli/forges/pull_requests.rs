@@ -245,3 +245,20 @@ fn a_branch_that_is_someone_elses_is_left_alone() {
     assert_eq!(scene.forge().tip("feature"), theirs);
     assert_eq!(scene.on_main("c"), None);
 }
+
+#[test]
+fn an_approval_that_arrives_while_gitlab_is_being_read_is_no_request_for_changes() {
+    let scene = with_ci(Scene::new(Kind::Gitlab, BY_PULL_REQUEST));
+    let pull = scene.hub.until_pull_waits_for(&scene.begin("echo 1 >a", &[]), "checks");
+    scene.forge().review(pull, "maintainer", false, "do: echo 2 >a");
+    scene.hub.until_pull_waits_for("t1", "a new review by maintainer");
+
+    scene.trick("GET /reviewers", 1, move |project, usual| {
+        let stale = usual(project);
+        project.review(pull, "maintainer", true, "Thanks");
+        Some(stale)
+    });
+    scene.forge().comment(pull, "visitor", "Any news?");
+
+    assert_eq!(until_merged(&scene, "t1", pull)["rework_count"], 1);
+}
