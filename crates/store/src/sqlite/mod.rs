@@ -188,12 +188,15 @@ impl Store for Sqlite {
     }
 
     fn tasks(&self, page: &Page) -> Result<Vec<(u32, String)>> {
-        // The source is named, so that its own order is the one asked for and the read ends at the limit.
-        let (from, order) = match (page.order, page.words.is_empty()) {
-            (Order::Newest, true) => ("listings NOT INDEXED", "id DESC"),
-            (Order::Newest, false) => ("words CROSS JOIN listings ON id = words.rowid", "words.rowid DESC"),
-            (Order::Longest, _) => ("listings", "since, id"),
-            (Order::Latest, _) => ("listings", "since DESC, id DESC"),
+        // The source is named, so that its own order is the one asked for and the read spans only the page.
+        // A `+` keeps SQLite from reading by id where the order is another.
+        let (from, id, order) = match (page.order, page.words.is_empty()) {
+            (Order::Newest, true) => ("listings NOT INDEXED", "id", "id DESC"),
+            (Order::Newest, false) => {
+                ("words CROSS JOIN listings ON id = words.rowid", "words.rowid", "words.rowid DESC")
+            }
+            (Order::Longest, _) => ("listings", "+id", "since, id"),
+            (Order::Latest, _) => ("listings", "+id", "since DESC, id DESC"),
         };
         let has_words = match page.order {
             _ if page.words.is_empty() => "",
@@ -204,7 +207,7 @@ impl Store for Sqlite {
         let in_state = if page.state.is_some() { "AND state = ?2" } else { "" };
         let sql = format!(
             "SELECT id, (SELECT json FROM tasks WHERE tasks.id = listings.id) FROM {from}
-            WHERE +id < ?1 {in_state} {live} {has_words} AND since >= ?4 AND (?5 IS NULL OR repo = ?5)
+            WHERE {id} < ?1 {in_state} {live} {has_words} AND since >= ?4 AND (?5 IS NULL OR repo = ?5)
             ORDER BY {order} LIMIT ?3"
         );
         let term = |(word, is_prefix)| format!("\"{word}\"{} ", if is_prefix { "*" } else { "" });
