@@ -10,7 +10,7 @@ permissions:
   contents: read
 
 env:
-  RUSTUP_TOOLCHAIN: "1.95"
+  RUSTUP_TOOLCHAIN: "1.100"
 
 jobs:
   test:
@@ -18,13 +18,13 @@ jobs:
     timeout-minutes: 120
     # The interop tests install Debian 12's packages and make namespaces.
     container:
-      image: rust:1.95-bookworm
+      image: rust:1.100-bookworm
       options: --privileged --init
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-node@v5
         with:
-          node-version: 20
+          node-version: 26
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
@@ -40,7 +40,7 @@ jobs:
         runner: [ubuntu-24.04, ubuntu-24.04-arm]
     runs-on: ${{ matrix.runner }}
     # The program needs the glibc that it was built with, or a later one.
-    container: rust:1.95-bookworm
+    container: rust:1.100-bookworm
     steps:
       - uses: actions/checkout@v5
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal

@@ -1,7 +1,7 @@
 //! What surrounds every page: the document, the navigation, and the pages that say something went wrong.
 
-use axum::response::{Html, IntoResponse, Response};
-use maud::{DOCTYPE, Markup, html};
+use axum::response::{IntoResponse, Response};
+use maud::{DOCTYPE, Html, html};
 use metacore_contracts::text;
 use metacore_core::Fault;
 use metacore_engine::Error;
@@ -12,6 +12,7 @@ use crate::parts::{Icon, prose, sentence};
 use crate::session::Visit;
 
 pub type Shown = Result<Response, Failure>;
+type Document = axum::response::Html<String>;
 
 /// Each section's path, name, icon and keys.
 const SECTIONS: [(&str, &str, Icon, &str); 8] = [
@@ -51,7 +52,7 @@ pub enum Refresh {
 }
 
 impl Visit {
-    pub async fn page(&self, title: &str, refresh: Refresh, content: Markup) -> Shown {
+    pub async fn page(&self, title: &str, refresh: Refresh, content: Html) -> Shown {
         const SLOW_PACE_MS: u32 = 5000;
         let held = self.engine.held(self.caller, 0).await?.count;
         let own = self.uri.path_and_query().map(ToString::to_string);
@@ -84,7 +85,7 @@ impl Visit {
     }
 }
 
-fn tools() -> Markup {
+fn tools() -> Html {
     html! {
         div .tools {
             span #connection role="status" {}
@@ -96,7 +97,7 @@ fn tools() -> Markup {
     }
 }
 
-fn sign_out() -> Markup {
+fn sign_out() -> Html {
     html! {
         dialog #sign-out aria-label="Sign out" {
             form .form method="post" action="/sign-out" {
@@ -112,7 +113,7 @@ fn sign_out() -> Markup {
     }
 }
 
-fn help() -> Markup {
+fn help() -> Html {
     let sections = SECTIONS.map(|(_, name, _, keys)| (keys, name));
     html! {
         dialog #help aria-labelledby="help-title" {
@@ -135,7 +136,7 @@ fn help() -> Markup {
     }
 }
 
-fn document(title: &str, body: Markup) -> Html<String> {
+fn document(title: &str, body: Html) -> Document {
     let page = html! {
         (DOCTYPE)
         html lang="en" data-version=(assets::VERSION.short()) {
@@ -151,17 +152,17 @@ fn document(title: &str, body: Markup) -> Html<String> {
         }
     };
     // Here, so that no page can forget it: marks that reorder or hide text are spelled out wherever they stand.
-    Html(text::printable(&page.into_string()).into_owned())
+    axum::response::Html(text::printable(&page.into_string()).into_owned())
 }
 
 /// The same at every address, and for everyone. The script puts the real page in its place.
-pub fn blank() -> Html<String> {
+pub fn blank() -> Document {
     let needs = "The console needs JavaScript, and a sign-in with `metacore open`.";
     document("Loading", html! { noscript #blank { (prose(needs)) } })
 }
 
 /// A page with no navigation, which needs no session.
-pub fn notice(title: &str, content: Markup) -> Html<String> {
+pub fn notice(title: &str, content: Html) -> Document {
     let body = html! {
         main .notice { img src=(assets::url("icon.svg")) alt="" width="40" height="40"; h1 { (title) } (content) }
     };

@@ -1,6 +1,6 @@
 //! The icons, as strokes on a grid of 16.
 
-use maud::{Markup, Render, html};
+use maud::{Output, ToHtml, html};
 
 #[derive(Clone, Copy)]
 pub enum Icon {
@@ -26,8 +26,8 @@ pub enum Icon {
     Shield,
 }
 
-impl Render for Icon {
-    fn render(&self) -> Markup {
+impl ToHtml for Icon {
+    fn append_html_to(&self, output: &mut Output) {
         const RING: &str = "M8 1.75a6.25 6.25 0 1 0 0 12.5 6.25 6.25 0 0 0 0-12.5";
         let (ring, strokes) = match self {
             Self::Alert => (RING, "M8 4.75v3.75M8 11v.1"),
@@ -51,6 +51,6 @@ impl Render for Icon {
             Self::Return => ("", "M5.5 3l-3 3 3 3M2.5 6H10a3.5 3.5 0 0 1 0 7H7"),
             Self::Shield => ("", "M8 1.75l5.25 2V8q0 4.25-5.25 6.25Q2.75 12.25 2.75 8V3.75zM5.75 8l1.75 1.75 3-3.5"),
         };
-        html! { svg .icon viewBox="0 0 16 16" aria-hidden="true" { path d={ (ring) (strokes) } {} } }
+        output.push(html! { svg .icon viewBox="0 0 16 16" aria-hidden="true" { path d={ (ring) (strokes) } {} } });
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 use metacore_contracts::evidence::Outcome;
 use metacore_contracts::{CommitId, TaskId, Timestamp, text};
 use metacore_core::State;
@@ -22,16 +22,16 @@ pub fn link<V: AsRef<str>>(path: &str, pairs: impl IntoIterator<Item = (&'static
     if query.is_empty() { path.to_owned() } else { format!("{path}?{query}") }
 }
 
-pub fn task_link(id: TaskId) -> Markup {
+pub fn task_link(id: TaskId) -> Html {
     html! { a .id href=(task_url(id)) { (id) } }
 }
 
-pub fn commit(id: CommitId) -> Markup {
+pub fn commit(id: CommitId) -> Html {
     html! { code title=(id) { (id.short()) } }
 }
 
 /// One of the hub's own messages, in which backticks mark names and commands.
-pub fn prose(message: &str) -> Markup {
+pub fn prose(message: &str) -> Html {
     html! {
         @for (number, part) in message.split('`').enumerate() {
             @if number % 2 == 1 { code { (part) } } @else { (part) }
@@ -45,11 +45,11 @@ pub fn sentence(message: &str) -> String {
 }
 
 /// An error that spoils one part of a page.
-pub fn trouble(error: &Error) -> Markup {
+pub fn trouble(error: &Error) -> Html {
     html! { p .banner .bad { (prose(&sentence(&error.in_full()))) } }
 }
 
-pub fn ago(at: Timestamp) -> Markup {
+pub fn ago(at: Timestamp) -> Html {
     let age = Timestamp::from(SystemTime::now()).since(at);
     html! { time datetime=(at) title=(at) { @if age.as_secs() < 60 { "just now" } @else { (text::age(age)) " ago" } } }
 }
@@ -67,21 +67,21 @@ pub fn number(count: u64) -> String {
     if count < 1000 { count.to_string() } else { format!("{},{:03}", number(count / 1000), count % 1000) }
 }
 
-pub fn heading(title: &str, about: &str, tools: Markup) -> Markup {
+pub fn heading(title: &str, about: &str, tools: Html) -> Html {
     html! { div .heading { div { h1 { (title) } p .muted { (prose(about)) } } (tools) } }
 }
 
 /// What a page says when it has nothing to show: why, and what to do next.
-pub fn empty(icon: Icon, title: &str, next: Markup) -> Markup {
+pub fn empty(icon: Icon, title: &str, next: Html) -> Html {
     html! { div .empty { (icon) h2 { (title) } p { (next) } } }
 }
 
-pub fn figure(name: &str, value: impl Render) -> Markup {
+pub fn figure(name: &str, value: impl ToHtml) -> Html {
     html! { div { dt { (name) } dd { (value) } } }
 }
 
 /// Links to the pages on either side of this one.
-pub fn pager(newest: Option<String>, older: Option<String>) -> Markup {
+pub fn pager(newest: Option<String>, older: Option<String>) -> Html {
     html! {
         @if newest.is_some() || older.is_some() {
             nav .pager aria-label="Pages" {
@@ -118,18 +118,18 @@ pub fn outcome_look(outcome: Outcome) -> (Icon, Tone) {
 }
 
 /// An icon that says `label` to a screen reader.
-pub fn sign(icon: Icon, tone: Tone, label: impl Render) -> Markup {
+pub fn sign(icon: Icon, tone: Tone, label: impl ToHtml) -> Html {
     html! { span .sign .(tone) role="img" aria-label=(label) title=(label) { (icon) } }
 }
 
 /// Where a task stands, in a line.
-pub fn standing(task: &TaskView) -> Markup {
+pub fn standing(task: &TaskView) -> Html {
     const MAX_BYTES: usize = 400;
     let words = task.hold.as_ref().map_or_else(|| sentence(&task.doing()), |hold| hold.cause.clone());
     prose(&text::clip(&words, MAX_BYTES))
 }
 
-pub fn task_rows<'a>(tasks: impl IntoIterator<Item = &'a TaskView>) -> Markup {
+pub fn task_rows<'a>(tasks: impl IntoIterator<Item = &'a TaskView>) -> Html {
     html! {
         ul .rows {
             @for task in tasks {
@@ -150,6 +150,6 @@ pub fn task_rows<'a>(tasks: impl IntoIterator<Item = &'a TaskView>) -> Markup {
     }
 }
 
-pub fn field(name: &str, help: &str, control: Markup) -> Markup {
+pub fn field(name: &str, help: &str, control: Html) -> Html {
     html! { label .field { span { (name) } (control) @if !help.is_empty() { small { (prose(help)) } } } }
 }

@@ -9,6 +9,7 @@ use gix::ObjectId;
 use gix::attrs::search::{MetadataCollection, Outcome};
 use gix::attrs::{Search, StateRef};
 use gix::glob::pattern::Case;
+use gix::glob::search::pattern::List;
 use gix::objs::Kind;
 use metacore_contracts::RepoPath;
 
@@ -86,8 +87,8 @@ impl Attributes {
         for (folder, bytes) in [global].into_iter().chain(in_tree).chain([local]) {
             matter |= CONVERTING.iter().any(|name| bytes.contains_str(name));
             let source = as_path(&tree::join(folder, FILE)).to_owned();
-            let added = search.add_patterns_buffer(bytes, source, Some(Path::new("")), &mut names, folder.is_empty());
-            added.map_err(Error::unreadable)?;
+            let list = List::from_bytes(bytes, source, Some(Path::new("")), gix::attrs::search::Attributes);
+            search.add_pattern_list(list.map_err(Error::unreadable)?, &mut names, folder.is_empty());
         }
         Ok(Self { settings, files, search, names, matter })
     }

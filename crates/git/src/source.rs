@@ -41,7 +41,7 @@ pub struct Located {
 /// Finds the repository that holds `dir`.
 pub fn locate(dir: &Path) -> Result<Located> {
     let missing = || Error::NotARepository(dir.to_owned());
-    let (found, _) = gix::discover::upwards(&dir.canonicalize().map_err(|_| missing())?).map_err(|_| missing())?;
+    let found = gix::discover::upwards(&dir.canonicalize().map_err(|_| missing())?).map_err(|_| missing())?;
     let (git_dir, work_tree) = found.into_repository_and_work_tree_directories();
     let repo = open(&work_tree.unwrap_or(git_dir))?;
     let head = repo.head().map_err(Error::unreadable)?;

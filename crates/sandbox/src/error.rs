@@ -12,7 +12,7 @@ pub enum Error {
     )]
     Unavailable { cause: String },
     #[error("no agent or gate is run, because {0}")]
-    Pointless(&'static str),
+    WayRound(&'static str),
     #[error("the program `{program}` was not found; install it, or put its folder on PATH")]
     NotFound { program: String },
     #[error("could not start `{program}`: {cause}")]

@@ -91,7 +91,7 @@ impl Sandbox {
     }
 
     async fn strength(&self) -> Result<Strength> {
-        self.way_round.map_or(Ok(()), |way| Err(Error::Pointless(way)))?;
+        self.way_round.map_or(Ok(()), |way| Err(Error::WayRound(way)))?;
         let strongest = async || match self.prove(Strength::LandlockAndMounts).await {
             Err(Error::Unavailable { .. }) => self.prove(Strength::Landlock).await,
             proved => proved,

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-const AGENTS: &str = "@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @google/gemini-cli@0.72.0";
-const BROWSER_DRIVERS: &str = "playwright-core@1.66.1 axe-core@4.14.1";
+const AGENTS: &str = "@anthropic-ai/claude-code@2.1.359 @openai/codex@0.177.4 @google/gemini-cli@0.72.0";
+const BROWSER_DRIVERS: &str = "playwright-core@1.66.1 axe-core@4.14.2";
 
 /// The package that each installer comes in.
 const INSTALLERS: [(&str, &str); 7] = [
     ("python3", "Python 3.11 or later, with pip and venv"),
-    ("npm", "Node.js 20 or later, with npm"),
+    ("npm", "Node.js 26 or later, with npm"),
     ("cargo", "Rust"),
     ("micromamba", "micromamba, which installs programs from conda-forge"),
     ("apt-get", "Debian 12, whose archive has the Go project"),

@@ -1,12 +1,12 @@
 //! Charts, as SVG. The figures that each shows also stand beside it as text.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use metacore_core::calibration::Report;
 
 use crate::parts::{Tone, percent};
 
 /// A share of a whole.
-pub fn bar(share: f64, tone: Tone) -> Markup {
+pub fn bar(share: f64, tone: Tone) -> Html {
     html! {
         svg .bar .(tone) aria-hidden="true" {
             rect .track width="100%" height="100%" rx="3" {}
@@ -16,7 +16,7 @@ pub fn bar(share: f64, tone: Tone) -> Markup {
 }
 
 /// The share that proved right against the confidence that was stated. An honest arbiter lies on the diagonal.
-pub fn reliability(report: &Report) -> Markup {
+pub fn reliability(report: &Report) -> Html {
     const SIDE: f64 = 260.0;
     const CURVE_STEPS: u8 = 50;
     let (x, y) = (|share: f64| (share * SIDE).round(), |share: f64| ((1.0 - share) * SIDE * 10.0).round() / 10.0);

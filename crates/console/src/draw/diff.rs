@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use metacore_contracts::TaskId;
 use metacore_contracts::text::count;
 use metacore_core::judge::Mark;
@@ -31,7 +31,7 @@ fn mark_look(mark: Mark) -> (&'static str, Tone) {
     }
 }
 
-pub fn draw(task: TaskId, changes: &Changes) -> Markup {
+pub fn draw(task: TaskId, changes: &Changes) -> Html {
     // What needs a waiver comes first, so that no amount of other files can push it out of sight.
     let mut files: Vec<&FileChange> = changes.files.iter().collect();
     files.sort_by_key(|file| match file.marks.first() {
@@ -67,12 +67,12 @@ pub fn draw(task: TaskId, changes: &Changes) -> Markup {
     }
 }
 
-fn tally(added: usize, removed: usize) -> Markup {
+fn tally(added: usize, removed: usize) -> Html {
     html! { span .tally { span .good { "+" (number(added as u64)) } " " span .bad { "−" (number(removed as u64)) } } }
 }
 
 /// `above` is how many lines of the page come before it.
-fn draw_file(file: &FileChange, rows: &[Row], above: usize) -> Markup {
+fn draw_file(file: &FileChange, rows: &[Row], above: usize) -> Html {
     let syntax = Syntax::of(&file.path);
     let mode = file.mode.as_deref().map(|mode| match mode {
         "100755" => "executable",
@@ -150,7 +150,7 @@ fn find_the_edit(before: &mut Row, after: &mut Row) {
     }
 }
 
-fn draw_row(Row { old, new, text, edited }: &Row, syntax: Option<Syntax>) -> Markup {
+fn draw_row(Row { old, new, text, edited }: &Row, syntax: Option<Syntax>) -> Html {
     let tokens = syntax.filter(|_| text.len() <= MAX_COLOURED_BYTES).map_or(Vec::new(), |syntax| syntax.tokens(text));
     let part = |range: Range<usize>| {
         let clamp = |at: usize| at.clamp(range.start, range.end);

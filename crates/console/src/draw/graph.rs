@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use metacore_contracts::text;
 use metacore_core::dispatch::{Ending, Step};
 use metacore_core::map::{DONE, Map, NEEDS_ORCHESTRATOR, Node, REVIEW};
@@ -71,7 +71,7 @@ struct Edge {
     is_taken: bool,
 }
 
-pub fn draw(map: &Map, walk: &Walk) -> Markup {
+pub fn draw(map: &Map, walk: &Walk) -> Html {
     let nodes = map.walk();
     let is_used = |exit: &&str| nodes.iter().any(|(_, node)| node.edges().iter().any(|(_, to)| to == exit));
     let exits = [REVIEW, NEEDS_ORCHESTRATOR].into_iter().filter(is_used).map(|exit| (exit, None));
@@ -105,7 +105,7 @@ pub fn draw(map: &Map, walk: &Walk) -> Markup {
 }
 
 /// It keeps clear of the last few `earlier` edges on its side: by its lane, and by its slot on a node that they share.
-fn arrow(Edge { from, to, label, is_taken }: &Edge, earlier: &[Edge]) -> Markup {
+fn arrow(Edge { from, to, label, is_taken }: &Edge, earlier: &[Edge]) -> Html {
     let same_side = |other: &&Edge| other.to != other.from + 1 && (other.to > other.from) == (to > from);
     let lane = earlier.iter().filter(same_side).count() % MAX_LANES;
     let slot = earlier.iter().filter(same_side).filter(|other| other.from == *from).count();
@@ -128,7 +128,7 @@ fn arrow(Edge { from, to, label, is_taken }: &Edge, earlier: &[Edge]) -> Markup 
 }
 
 /// An exit has no `node`.
-fn draw_node(map: &Map, walk: &Walk, row: usize, name: &str, node: Option<&Node>) -> Markup {
+fn draw_node(map: &Map, walk: &Walk, row: usize, name: &str, node: Option<&Node>) -> Html {
     let notes = node.into_iter().flat_map(|node| {
         let notes = [
             node.edges().iter().find(|(_, to)| *to == name).map(|(decision, _)| format!("↻ {decision}")),

@@ -1,6 +1,6 @@
 //! The log, newest first, and its verification.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use metacore_contracts::text::{self, count};
 use metacore_contracts::{TaskId, Timestamp};
 use metacore_engine::api::{AuditQuery, AuditReport, Row};
@@ -54,7 +54,7 @@ pub async fn page(visit: Visit) -> Shown {
     visit.page(&title, if verify { Refresh::Never } else { Refresh::Live }, content).await
 }
 
-fn verdict(report: &AuditReport) -> Markup {
+fn verdict(report: &AuditReport) -> Html {
     let is_sound = report.problems.is_empty();
     html! {
         div .banner .good[is_sound] .bad[!is_sound] #verified {
@@ -82,7 +82,7 @@ fn verdict(report: &AuditReport) -> Markup {
 }
 
 /// Read as plain JSON, so that an entry that was tampered with is shown too.
-fn entry(row: &Row) -> Markup {
+fn entry(row: &Row) -> Html {
     let json: Value = serde_json::from_str(&row.entry).unwrap_or_else(|_| row.entry.as_str().into());
     let task = json["task"].as_str().and_then(|id| id.parse::<TaskId>().ok());
     html! {

@@ -1,6 +1,6 @@
 //! How far each arbiter's confidence has held.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use metacore_engine::api::{CalibrationGroup, CalibrationQuery};
 use serde::Deserialize;
 
@@ -56,7 +56,7 @@ pub async fn page(visit: Visit) -> Shown {
     visit.page("Calibration", Refresh::Live, content).await
 }
 
-fn group(CalibrationGroup { repo, judge, report }: &CalibrationGroup, rate: f64) -> Markup {
+fn group(CalibrationGroup { repo, judge, report }: &CalibrationGroup, rate: f64) -> Html {
     let score = |score: Option<f64>| score.map_or("–".into(), |score| format!("{score:.3}"));
     html! {
         section .card {

@@ -1,6 +1,6 @@
 //! Each agent's prompt versions, and how the tasks that used them went.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use metacore_core::canary::Standing;
 use metacore_engine::api::PromptVersion;
 
@@ -39,7 +39,7 @@ pub async fn page(visit: Visit) -> Shown {
     visit.page("Canaries", Refresh::Slowly, content).await
 }
 
-fn agent(repo: &str, versions: &[PromptVersion]) -> Markup {
+fn agent(repo: &str, versions: &[PromptVersion]) -> Html {
     let name = &versions[0].agent;
     html! {
         section .card {
@@ -78,7 +78,7 @@ fn agent(repo: &str, versions: &[PromptVersion]) -> Markup {
     }
 }
 
-fn version(PromptVersion { version, current, canary, record, .. }: &PromptVersion) -> Markup {
+fn version(PromptVersion { version, current, canary, record, .. }: &PromptVersion) -> Html {
     let each = |total: f64| (record.tasks > 0).then(|| total / record.tasks as f64);
     let (role, tone) = match (current, canary) {
         (true, _) => ("current", "good"),

@@ -1,6 +1,6 @@
 //! Refused input, with its cause.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use metacore_contracts::text;
 use metacore_engine::api::DeadLetter;
 use serde::Deserialize;
@@ -41,7 +41,7 @@ pub async fn page(visit: Visit) -> Shown {
     visit.page("Dead letters", Refresh::Live, content).await
 }
 
-fn letter(letter: &DeadLetter) -> Markup {
+fn letter(letter: &DeadLetter) -> Html {
     html! {
         details .entry id=(letter.id) {
             summary .row data-item {

@@ -1,6 +1,6 @@
 //! The home page: what needs the operator, and beside it what does not.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use metacore_core::State;
 use metacore_engine::api::Shelf;
 
@@ -54,7 +54,7 @@ pub async fn page(visit: Visit) -> Shown {
     visit.page(&title, Refresh::Live, content).await
 }
 
-fn side(id: &str, title: Markup, shelves: &[(State, &Shelf)], when_empty: &str) -> Markup {
+fn side(id: &str, title: Html, shelves: &[(State, &Shelf)], when_empty: &str) -> Html {
     let count: u64 = shelves.iter().map(|(_, shelf)| shelf.count).sum();
     html! {
         section .card .compact id=(id) {
@@ -70,7 +70,7 @@ fn side(id: &str, title: Markup, shelves: &[(State, &Shelf)], when_empty: &str) 
 }
 
 /// A link to the tasks that the shelf has no room for.
-fn rest(state: State, shelf: &Shelf) -> Markup {
+fn rest(state: State, shelf: &Shelf) -> Html {
     let more = shelf.count.saturating_sub(shelf.tasks.len() as u64);
     html! {
         @if more > 0 {

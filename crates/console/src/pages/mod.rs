@@ -11,7 +11,7 @@ pub mod queue;
 pub mod task;
 pub mod tasks;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use metacore_engine::Error;
 use metacore_engine::api::RepoQuery;
 use serde::Deserialize;
@@ -25,7 +25,7 @@ struct Chosen {
 }
 
 /// For a page about one repo: the one that was asked for or else the first, and links to the others.
-fn choose_repo(visit: &Visit) -> Result<(Option<RepoQuery>, Markup), Error> {
+fn choose_repo(visit: &Visit) -> Result<(Option<RepoQuery>, Html), Error> {
     let (names, Chosen { repo }) = (visit.engine.repo_names(visit.caller)?, visit.query()?);
     // Only a known one: a link must not make the hub open a path.
     let chosen = names.iter().find(|name| Some(*name) == repo.as_ref()).or(names.first());

@@ -1,6 +1,6 @@
 //! The form for a new task.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use metacore_core::map;
 use serde::Deserialize;
 
@@ -69,6 +69,6 @@ pub async fn page(visit: Visit) -> Shown {
     visit.page("New task", Refresh::Never, content).await
 }
 
-fn suggestions<'a>(id: &str, values: impl IntoIterator<Item = &'a str>) -> Markup {
+fn suggestions<'a>(id: &str, values: impl IntoIterator<Item = &'a str>) -> Html {
     html! { datalist id=(id) { @for value in values { option value=(value) {} } } }
 }

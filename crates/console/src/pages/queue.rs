@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use metacore_contracts::text;
 use metacore_engine::api::{BatchOutcome, BatchView, QueueEntry};
 
@@ -46,7 +46,7 @@ pub async fn page(visit: Visit) -> Shown {
     visit.page("Queue", Refresh::Live, content).await
 }
 
-fn line(lane: &[QueueEntry]) -> Markup {
+fn line(lane: &[QueueEntry]) -> Html {
     html! {
         section .card .dense {
             h2 { "In line for " (lane[0].target) " of " (lane[0].repo) span .muted { (number(lane.len() as u64)) } }
@@ -69,7 +69,7 @@ fn line(lane: &[QueueEntry]) -> Markup {
     }
 }
 
-fn batch(batch: &BatchView) -> Markup {
+fn batch(batch: &BatchView) -> Html {
     let (icon, tone, result) = match &batch.outcome {
         BatchOutcome::Testing => (Icon::Play, "busy", "being tested".to_owned()),
         BatchOutcome::Green => (Icon::Check, "good", "green".to_owned()),

@@ -85,7 +85,7 @@ pub(super) async fn attend(engine: Engine, mut following: Following) {
 /// None unless it has a pull request to look at.
 fn situation(task: &Task) -> Option<Situation> {
     let proposal = task.proposal().filter(|_| task.pull_request().is_some() && !task.state().has_ended())?;
-    Some((task.attempt, proposal.head, discriminant(&proposal.standing))).filter(|_| task.intent().is_none())
+    task.intent().is_none().then(|| (task.attempt, proposal.head, discriminant(&proposal.standing)))
 }
 
 /// Only a queued task can do anything about its checks.

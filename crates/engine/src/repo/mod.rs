@@ -153,6 +153,7 @@ pub fn public(source: &str) -> Cow<'_, str> {
     if source.contains('@') && source.contains("://") { Redactor::default().redact(source) } else { source.into() }
 }
 
-pub(crate) fn merge_mode(source: &str, chosen: Option<MergeMode>) -> MergeMode {
+/// The mode of a repo whose settings have `chosen` one, or none.
+pub fn merge_mode(source: &str, chosen: Option<MergeMode>) -> MergeMode {
     chosen.unwrap_or(if Path::new(source).is_absolute() { MergeMode::Local } else { MergeMode::Push })
 }

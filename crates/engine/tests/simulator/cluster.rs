@@ -59,7 +59,7 @@ impl Cluster {
     /// Keeps a node running, as a service manager does.
     pub async fn keep_running(self: Arc<Self>, node: usize, home: Home) {
         let baton = Arc::new(tokio::sync::Mutex::new(()));
-        for run in 1.. {
+        for run in 1..=u32::MAX {
             let life = Life { node, run };
             self.world().alive.insert(life);
             self.world().note(format_args!("node {node} starts"));

@@ -21,8 +21,6 @@ pub const SHA1: gix::hash::Kind = gix::hash::Kind::Sha1;
 const CACHE_BYTES: usize = 8 << 20;
 const MAX_CACHED_BLOB: usize = 4 << 10;
 const MAX_IDLE_HANDLES: usize = 8;
-/// Far more than `tidy` lets a store have.
-const MAX_PACKS: u16 = 2048;
 
 pub fn oid(commit: CommitId) -> ObjectId {
     commit.0.into()
@@ -123,8 +121,7 @@ struct Cache {
 
 impl Database {
     pub fn open(git_dir: &Path) -> Result<Self> {
-        let slots = gix::odb::store::init::Slots::Given(MAX_PACKS);
-        let options = gix::open::Options::isolated().object_store_slots(slots).open_path_as_is(true);
+        let options = gix::open::Options::isolated().open_path_as_is(true);
         let repo = gix::open_opts(git_dir, options).map_err(Error::unreadable)?.into_sync();
         Ok(Self { dir: git_dir.join("objects"), repo, handles: Mutex::default(), cache: Mutex::default() })
     }
@@ -140,8 +137,8 @@ impl Database {
         outcome
     }
 
-    pub fn has(&self, id: ObjectId) -> bool {
-        self.cached(id).is_some() || self.with(|repo| repo.has_object(id))
+    pub fn has(&self, id: ObjectId) -> Result<bool> {
+        Ok(self.cached(id).is_some() || self.with(|repo| repo.has_object(id)).map_err(Error::unreadable)?)
     }
 
     pub fn size(&self, id: ObjectId) -> Result<u64> {

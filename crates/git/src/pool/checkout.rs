@@ -121,7 +121,8 @@ impl Checkout {
         let pointed = self.slot.dir.join(POINTED);
         let last = files::read(&pointed)?.and_then(|hex| parse_id(&hex).ok());
         if last != Some(tree) {
-            match last.filter(|last| store.objects.has(*last)) {
+            let is_stored = last.map_or(Ok(false), |last| store.objects.has(last))?;
+            match last.filter(|_| is_stored) {
                 Some(last) => point::remove_formerly_tracked(&store, &root, last, tree, keep)?,
                 // Nothing can be kept when it is not known what was tracked.
                 None => root

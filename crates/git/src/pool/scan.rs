@@ -258,7 +258,7 @@ impl Scan<'_, '_> {
                 return attributes.desk(self.store)?.clean(&path, &content);
             }
         }
-        if !self.store.objects.has(raw.id) {
+        if !self.store.objects.has(raw.id)? {
             self.batch.lock().add(raw.id, Kind::Blob, content.into(), None)?;
         }
         Ok(raw.id)

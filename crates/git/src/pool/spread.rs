@@ -22,7 +22,7 @@ struct Core;
 
 impl Core {
     fn take() -> Option<Self> {
-        SPARE.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |spare| spare.checked_sub(1)).ok().map(|_| Self)
+        SPARE.try_update(Ordering::Relaxed, Ordering::Relaxed, |spare| spare.checked_sub(1)).ok().map(|_| Self)
     }
 }
 

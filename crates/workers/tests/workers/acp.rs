@@ -65,6 +65,22 @@ async fn a_resumed_session_repeats_neither_its_words_nor_its_cost() {
 }
 
 #[tokio::test]
+async fn tokens_count_once_in_whichever_way_they_are_reported() {
+    let spent = async |on_prompt: String| World::new(Acp, &agent(&on_prompt)).run().await.spent;
+    let call = |usage: Value| update(json!({"sessionUpdate": "token_usage", "usage": usage}));
+    let answer = |result: Value| format!("reply result '{result}'");
+    let counts = json!({"inputTokens": 70, "cachedWriteTokens": 30, "cachedReadTokens": 900, "outputTokens": 20});
+    let with_usage = answer(json!({"stopReason": "end_turn", "usage": counts}));
+    let quota = json!({"quota": {"token_count": {"input_tokens": 8, "output_tokens": 3}}});
+    let calls = call(json!({"totalTokens": 1020, "inputTokens": 1000, "cachedReadTokens": 900, "outputTokens": 20}))
+        + &call(json!({"totalTokens": 5}));
+
+    assert_eq!(spent(with_usage.clone()).await, usage(100, 20, 0.0));
+    assert_eq!(spent(answer(json!({"stopReason": "end_turn", "_meta": quota}))).await, usage(8, 3, 0.0));
+    assert_eq!(spent(calls + &with_usage).await, usage(105, 20, 0.0));
+}
+
+#[tokio::test]
 async fn errors_are_sorted_and_none_passes_for_success() {
     let run = async |on_prompt| World::new(Acp, &agent(on_prompt)).run().await;
 

@@ -1,6 +1,6 @@
 //! A button and a dialog for each move that the core offers.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use metacore_contracts::text;
 use metacore_core::view::{Move, TaskView};
 
@@ -19,7 +19,7 @@ fn name(offered: Move) -> (&'static str, Option<&'static str>) {
     }
 }
 
-pub fn buttons(task: &TaskView) -> Markup {
+pub fn buttons(task: &TaskView) -> Html {
     html! {
         @for (place, offered) in task.moves.iter().enumerate() {
             @let (name, key) = name(*offered);
@@ -32,7 +32,7 @@ pub fn buttons(task: &TaskView) -> Markup {
     }
 }
 
-pub fn dialogs(task: &TaskView) -> Markup {
+pub fn dialogs(task: &TaskView) -> Html {
     html! {
         @for offered in &task.moves {
             @let name = name(*offered).0;
@@ -52,7 +52,7 @@ pub fn dialogs(task: &TaskView) -> Markup {
 }
 
 /// A move's fields, and the buttons that send them.
-fn form(task: &TaskView, offered: Move) -> (Markup, Markup) {
+fn form(task: &TaskView, offered: Move) -> (Html, Html) {
     let send = |words: &str| html! { button .button .primary { (words) } };
     let about = |words: &str| html! { p .muted { (words) } };
     match offered {
@@ -95,7 +95,7 @@ fn form(task: &TaskView, offered: Move) -> (Markup, Markup) {
     }
 }
 
-fn approval(task: &TaskView) -> Markup {
+fn approval(task: &TaskView) -> Html {
     html! {
         p {
             "Commit " @if let Some(shown) = task.commit { (commit(shown)) }

@@ -1,6 +1,6 @@
 //! What the hub measured, and what the arbiter made of it.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use metacore_contracts::evidence::GateResult;
 use metacore_contracts::messages::Ruling;
 use metacore_contracts::text;
@@ -13,7 +13,7 @@ use crate::parts::{Tone, outcome_look, prose, sentence, sign, task_url};
 
 const MAX_FINDINGS_SHOWN: usize = 100;
 
-pub fn gates(task: &TaskView) -> Markup {
+pub fn gates(task: &TaskView) -> Html {
     let (passed, red): (Vec<_>, Vec<_>) = task.gates.iter().partition(|result| result.passed());
     html! {
         section .card #gates {
@@ -30,7 +30,7 @@ pub fn gates(task: &TaskView) -> Markup {
     }
 }
 
-fn gate(task: &TaskView, result: &GateResult) -> Markup {
+fn gate(task: &TaskView, result: &GateResult) -> Html {
     let (icon, tone) = outcome_look(result.outcome);
     html! {
         div .gate {
@@ -71,7 +71,7 @@ pub fn ruling(judgement: &Judgement) -> (&'static str, Tone) {
     }
 }
 
-pub fn verdict(task: &TaskView, rulebook: &Rulebook) -> Markup {
+pub fn verdict(task: &TaskView, rulebook: &Rulebook) -> Html {
     let Some(judgement) = &task.verdict else { return html! {} };
     let ((ruling, tone), threshold) = (ruling(judgement), rulebook.rules.policy.auto_merge_threshold);
     let gauge = |value: f64| html! { div .gauged { (charts::bar(value, "busy")) span { (format!("{value:.2}")) } } };

@@ -6,7 +6,7 @@ mod timeline;
 pub mod transcript;
 
 use axum::extract::Path;
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 use metacore_contracts::{TaskId, text};
 use metacore_core::view::{Move, TaskView};
 use metacore_core::{Fault, Rulebook};
@@ -86,7 +86,7 @@ fn next_after(id: TaskId, held: &[TaskView]) -> Option<TaskId> {
     ids().skip_while(|held| *held != id).chain(ids()).find(|held| *held != id)
 }
 
-fn head(task: &TaskView, next: Option<TaskId>, is_stale: bool) -> Markup {
+fn head(task: &TaskView, next: Option<TaskId>, is_stale: bool) -> Html {
     let (state, icon, tone) = look(task.state);
     html! {
         div .task-head #head {
@@ -107,7 +107,7 @@ fn head(task: &TaskView, next: Option<TaskId>, is_stale: bool) -> Markup {
     }
 }
 
-fn banner(task: &TaskView) -> Markup {
+fn banner(task: &TaskView) -> Html {
     html! {
         p .banner .(look(task.state).2) #standing {
             @if let Some(hold) = &task.hold {
@@ -120,7 +120,7 @@ fn banner(task: &TaskView) -> Markup {
 }
 
 /// As plain text, so that a comment or an instruction that Markdown would hide is seen.
-fn request(task: &TaskView) -> Markup {
+fn request(task: &TaskView) -> Html {
     let prompt = task.prompt.as_deref().unwrap_or_default().trim();
     html! {
         section .card #request {
@@ -135,7 +135,7 @@ fn request(task: &TaskView) -> Markup {
     }
 }
 
-async fn changes(visit: &Visit, task: &TaskView) -> Markup {
+async fn changes(visit: &Visit, task: &TaskView) -> Html {
     let changes = if task.commit.is_some() { Some(visit.engine.changes(visit.caller, task.id).await) } else { None };
     html! {
         section #changes {
@@ -151,7 +151,7 @@ async fn changes(visit: &Visit, task: &TaskView) -> Markup {
 }
 
 /// Each map that the task has been on, with the reroute that led to it.
-fn maps(task: &TaskView, rulebook: &Rulebook) -> Markup {
+fn maps(task: &TaskView, rulebook: &Rulebook) -> Html {
     html! {
         section .card .map #map {
             h2 { "Map" }
@@ -169,8 +169,8 @@ fn maps(task: &TaskView, rulebook: &Rulebook) -> Markup {
     }
 }
 
-fn facts(task: &TaskView) -> Markup {
-    let fact = |name: &str, value: &dyn Render| html! { dt { (name) } dd { (value) } };
+fn facts(task: &TaskView) -> Html {
+    let fact = |name: &str, value: &dyn ToHtml| html! { dt { (name) } dd { (value) } };
     html! {
         section .card #facts {
             h2 { "Details" }

@@ -1,6 +1,6 @@
 //! A task's entries in the log, told as a story.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use metacore_contracts::messages::Handoff;
 use metacore_contracts::text;
 use metacore_core::dispatch::{Cause, Dispatch, Ending};
@@ -17,12 +17,12 @@ const MAX_QUOTE_BYTES: usize = 4 << 10;
 struct Moment {
     icon: Icon,
     tone: Tone,
-    what: Markup,
+    what: Html,
     /// Someone's own words.
     quote: String,
 }
 
-fn moment(icon: Icon, tone: Tone, what: Markup) -> Moment {
+fn moment(icon: Icon, tone: Tone, what: Html) -> Moment {
     Moment { icon, tone, what, quote: String::new() }
 }
 
@@ -32,7 +32,7 @@ impl Moment {
     }
 }
 
-pub fn draw(task: &TaskView, rows: &[Row]) -> Markup {
+pub fn draw(task: &TaskView, rows: &[Row]) -> Html {
     let mut agent = String::from("The agent");
     let moments = rows.iter().filter_map(|row| {
         let entry: Entry = serde_json::from_str(&row.entry).ok()?;

@@ -1,7 +1,7 @@
 //! What a task's agents said and did, and what its gates printed.
 
 use axum::extract::Path;
-use maud::{Markup, html};
+use maud::{Html, html};
 use metacore_contracts::TaskId;
 use metacore_engine::Error;
 use metacore_engine::api::{Line, LogPage, LogQuery};
@@ -28,7 +28,7 @@ async fn read(visit: &Visit, id: TaskId, query: LogQuery) -> Result<(LogPage, bo
 }
 
 /// The end of the transcript. The script adds what follows its cursor.
-pub async fn tail(visit: &Visit, id: TaskId) -> Result<Markup, Error> {
+pub async fn tail(visit: &Visit, id: TaskId) -> Result<Html, Error> {
     let cursor = visit.engine.transcript_end(visit.caller, id).await?.saturating_sub(TAIL_BYTES);
     let (page, _) = read(visit, id, LogQuery { cursor, gates: false }).await?;
     Ok(html! {
@@ -42,7 +42,7 @@ pub async fn tail(visit: &Visit, id: TaskId) -> Result<Markup, Error> {
     })
 }
 
-fn lines(lines: &[Line]) -> Markup {
+fn lines(lines: &[Line]) -> Html {
     html! { @for line in lines { div data-kind=[serde_json::json!(line.kind).as_str()] { (line.text) } } }
 }
 

@@ -23,9 +23,9 @@ pub async fn add(name: &str, source: &str, forge: OnForge, out: Output) -> Resul
         return Err(Error::invalid(format!("`{name}` cannot name a repo")).hint(hint));
     }
     let place = locate(source)?;
-    let (source, usual_merge) = match &place {
-        Source::Path(path) => (here::path_text(path)?, "local"),
-        Source::Url(url) => (url.clone(), "push"),
+    let source = match &place {
+        Source::Path(path) => here::path_text(path)?,
+        Source::Url(url) => url.clone(),
     };
     if let Some((known, _)) =
         home.settings()?.repos.iter().find(|(known, repo)| *known == name || repo.source == source)
@@ -35,14 +35,9 @@ pub async fn add(name: &str, source: &str, forge: OnForge, out: Output) -> Resul
     }
 
     let OnForge { merge, forge, label, token_env } = forge;
-    let merge = merge.unwrap_or_else(|| usual_merge.into());
-    let keys = [
-        ("source", Some(source)),
-        ("merge", Some(merge)),
-        ("forge", forge),
-        ("label", label),
-        ("token_env", token_env),
-    ];
+    let merge = merge.or_else(|| json!(metacore_engine::repo::merge_mode(&source, None)).as_str().map(str::to_owned));
+    let keys =
+        [("source", Some(source)), ("merge", merge), ("forge", forge), ("label", label), ("token_env", token_env)];
     let mut keys: BTreeMap<_, _> = keys.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
     let section = |keys: &BTreeMap<_, _>| {
         toml::to_string(&json!({"repos": {name: keys}})).map(|text| format!("\n{text}")).map_err(Error::invalid)

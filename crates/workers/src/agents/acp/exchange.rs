@@ -7,19 +7,19 @@ use std::sync::Arc;
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{
-    ContentBlock, InitializeRequest, LoadSessionRequest, McpServer, Meta, NewSessionRequest, PermissionOptionKind,
-    PromptRequest, PromptResponse, RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse,
-    SelectedPermissionOutcome, SessionId, SetSessionConfigOptionRequest, StopReason, TextContent,
+    ClientCapabilities, ClientSessionCapabilities, ContentBlock, InitializeRequest, LoadSessionRequest, McpServer,
+    Meta, NewSessionRequest, PermissionOptionKind, PromptRequest, PromptResponse, RequestPermissionOutcome,
+    RequestPermissionRequest, RequestPermissionResponse, SelectedPermissionOutcome, SessionId,
+    SetSessionConfigOptionRequest, StopReason, TextContent, TokenUsageCapabilities,
 };
 use agent_client_protocol::{Agent, Client, Error, ErrorCode, Lines};
 use futures_util::{sink, stream};
-use metacore_contracts::Usage;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::mpsc;
 
 use super::state::State;
-use crate::agents::{count, words};
+use crate::agents::words;
 use crate::dialect::{Link, Signal};
 use crate::trouble::Trouble;
 use crate::{Failure, LineKind, TurnEnd};
@@ -60,13 +60,10 @@ impl Exchange {
         let mut state = self.state.lock();
         let handoff = state.speech.end(&self.link);
         let end = match response {
-            Ok(response) => {
-                self.link.spent(tokens(&response));
-                Some(match response.stop_reason {
-                    StopReason::EndTurn => TurnEnd::Done { handoff },
-                    other => TurnEnd::Failed(Failure::crash(format!("the agent stopped early: {}", json!(other)))),
-                })
-            }
+            Ok(response) => Some(match response.stop_reason {
+                StopReason::EndTurn => TurnEnd::Done { handoff },
+                other => TurnEnd::Failed(Failure::crash(format!("the agent stopped early: {}", json!(other)))),
+            }),
             Err(error) => {
                 let message = format!("{} {}", error.message, error.data.as_ref().map(words).unwrap_or_default());
                 let trouble = match error.code {
@@ -83,7 +80,10 @@ impl Exchange {
     }
 
     async fn converse(&self, agent: ConnectionTo<Agent>) -> Result<PromptResponse, Error> {
-        let hello = agent.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
+        let wanted = ClientSessionCapabilities::new().token_usage(TokenUsageCapabilities::new());
+        let hello =
+            InitializeRequest::new(ProtocolVersion::V1).client_capabilities(ClientCapabilities::new().session(wanted));
+        let hello = agent.send_request(hello).block_task().await?;
         let mut session = self.resume.clone().filter(|_| hello.agent_capabilities.load_session);
         if let Some(id) = &session {
             let load = LoadSessionRequest::new(id.clone(), &self.workspace).mcp_servers(self.servers.clone());
@@ -126,14 +126,4 @@ fn permit(request: &RequestPermissionRequest, has_tools: bool) -> RequestPermiss
     RequestPermissionResponse::new(chosen.map_or(RequestPermissionOutcome::Cancelled, |option| {
         RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id.clone()))
     }))
-}
-
-/// Gemini CLI gives its counts in an extension.
-fn tokens(response: &PromptResponse) -> Usage {
-    let quota = response.meta.as_ref().and_then(|meta| meta.get("quota")).map_or(&Value::Null, |it| &it["token_count"]);
-    let (input_tokens, output_tokens) = match &response.usage {
-        Some(usage) => (usage.input_tokens.saturating_add(usage.cached_write_tokens.unwrap_or(0)), usage.output_tokens),
-        None => (count(&quota["input_tokens"]), count(&quota["output_tokens"])),
-    };
-    Usage { input_tokens, output_tokens, cost_usd: 0.0 }
 }

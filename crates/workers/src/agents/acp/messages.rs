@@ -13,6 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::exchange::Exchange;
 use super::state::State;
+use super::tokens;
 use crate::dialect::{Dialect, Link};
 use crate::{Failure, LineKind, TurnEnd};
 
@@ -22,6 +23,8 @@ const BACKLOG: usize = 256;
 pub struct Messages {
     link: Link,
     state: Arc<Mutex<State>>,
+    /// Updates have given tokens, so the answer to the prompt would only repeat them.
+    has_counted: bool,
     to_connection: Option<mpsc::Sender<String>>,
     _connection: AbortOnDropHandle<()>,
 }
@@ -31,10 +34,10 @@ impl Messages {
         let (link, state) = (exchange.link.clone(), exchange.state.clone());
         let (to_connection, incoming) = mpsc::channel(BACKLOG);
         let connection = AbortOnDropHandle::new(tokio::spawn(exchange.run(incoming)));
-        Self { link, state, to_connection: Some(to_connection), _connection: connection }
+        Self { link, state, has_counted: false, to_connection: Some(to_connection), _connection: connection }
     }
 
-    fn update(&self, update: SessionUpdate) {
+    fn update(&mut self, update: SessionUpdate) {
         let mut state = self.state.lock();
         match update {
             _ if !state.prompted => {}
@@ -57,6 +60,10 @@ impl Messages {
                     self.link.spent(Usage { cost_usd: state.cost.grow_to(cost.amount), ..Usage::default() });
                 }
             }
+            SessionUpdate::TokenUsage(call) => {
+                self.has_counted = true;
+                self.link.spent(tokens::of_call(&call.usage));
+            }
             _ => {}
         }
     }
@@ -73,6 +80,9 @@ impl Dialect for Messages {
         if !message["jsonrpc"].is_string() {
             return false;
         } else if message.get("id").is_some() {
+            if !self.has_counted && message["result"].get("stopReason").is_some() {
+                self.link.spent(tokens::of_answer(&message["result"]));
+            }
             let sent = self.to_connection.as_ref().map(|connection| connection.try_send(message.to_string()));
             if let Some(Err(mpsc::error::TrySendError::Full(_))) = sent {
                 self.link.fail(Failure::crash("the agent sent requests faster than they can be answered"));

@@ -3,6 +3,7 @@
 mod exchange;
 mod messages;
 mod state;
+mod tokens;
 
 use std::io;
 use std::sync::Arc;
