@@ -24,7 +24,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-node@v5
         with:
-          node-version: 26
+          node-version-file: .node-version
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none

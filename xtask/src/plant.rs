@@ -88,5 +88,5 @@ pub fn run(names: &[String]) -> Result<()> {
 fn simulate(shell: &Shell) -> Result<String> {
     let test = crate::cargo(shell).args(["test", "--quiet", "--test", "simulator", "every_promise"]);
     let output = test.env_remove("CARGO_TARGET_DIR").env_remove("METACORE_SEEDS").ignore_status().output()?;
-    Ok(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
+    Ok(String::from_utf8_lossy_owned([output.stdout, output.stderr].concat()))
 }

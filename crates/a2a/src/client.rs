@@ -203,7 +203,7 @@ impl Peer {
     pub async fn cancel(&self, task: &str) -> Result<(), Error> {
         match result::<Value>(self.post(Method::Cancel, json!({"id": task})).await?).await {
             Err(error) if error.is(Code::TaskNotFound) => Ok(()),
-            Err(error @ Error::Rpc(_)) => self.get(task).await?.status.state.is_terminal().then_some(()).ok_or(error),
+            Err(error @ Error::Rpc(_)) => self.get(task).await?.status.state.is_terminal().ok_or(error),
             cancelled => cancelled.map(drop),
         }
     }

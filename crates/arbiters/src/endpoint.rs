@@ -79,7 +79,7 @@ impl<A: Api> Endpoint<A> {
             bytes.extend_from_slice(&chunk);
         }
         // A server may quote the key back, and whatever it says can end up in the log.
-        let mut body = String::from_utf8_lossy(&bytes).into_owned();
+        let mut body = String::from_utf8_lossy_owned(bytes);
         if let Some(key) = self.key.as_ref().filter(|key| key.len() >= MIN_SECRET_BYTES) {
             body = body.replace(key, "[key]");
         }

@@ -69,7 +69,7 @@ impl Question {
         );
         let mut material = String::new();
         for (name, body) in sections {
-            let body = reveal(body.strip_suffix('\n').unwrap_or(body));
+            let body = reveal(body.trim_suffix('\n'));
             let _ = write!(material, "BEGIN {name} {nonce}\n{body}\nEND {name} {nonce}\n\n");
         }
         Ok(Self { instructions, material, form })

@@ -189,7 +189,7 @@ fn outline_toml(text: &str) -> Outline {
         Outline(keys.collect())
     }
     let breaks: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
-    DeTable::parse(text).map(|table| outline(&breaks, table.get_ref())).unwrap_or_default()
+    DeTable::parse(text).map_or_default(|table| outline(&breaks, table.get_ref()))
 }
 
 fn outline_yaml(text: &str) -> Outline {

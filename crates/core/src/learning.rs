@@ -248,7 +248,7 @@ impl Learning {
             RolloutStep::CanaryStarted { candidate, current, percent } => {
                 // A new share of the same comparison keeps what has been seen.
                 let same = rollout.canary.take().filter(|old| (&old.candidate, &old.current) == (candidate, current));
-                let trial = same.map(|old| old.trial).unwrap_or_default();
+                let trial = same.map_or_default(|old| old.trial);
                 rollout.canary =
                     Some(Canary { candidate: candidate.clone(), current: current.clone(), percent: *percent, trial });
                 rollout.versions.entry(candidate.clone()).or_default();

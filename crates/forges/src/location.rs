@@ -38,7 +38,7 @@ fn page_of(remote: &str) -> Option<Url> {
     }
     let mut page = Url::parse(&url.origin().ascii_serialization()).ok()?;
     let path = url.path().trim_end_matches('/');
-    page.set_path(path.strip_suffix(".git").unwrap_or(path));
+    page.set_path(path.trim_suffix(".git"));
     Some(page)
 }
 

@@ -46,7 +46,7 @@ pub fn verify(kind: ForgeKind, secret: &str, headers: &HeaderMap, body: &[u8], n
         }
         (ForgeKind::Gitlab, None) => header("x-gitlab-token").map(|given| is_same(given, secret)),
         _ => SIGNATURES.into_iter().find_map(header).map(|given| {
-            let given = given.strip_prefix("sha256=").unwrap_or(given).to_ascii_lowercase();
+            let given = given.trim_prefix("sha256=").to_ascii_lowercase();
             is_same(&given, &hex::encode(mac(secret.as_bytes(), &[body])))
         }),
     };

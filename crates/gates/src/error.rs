@@ -7,7 +7,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{}{}", .0, .0.hint().map(|hint| format!("; {hint}")).unwrap_or_default())]
+    #[error("{}{}", .0, .0.hint().map_or_default(|hint| format!("; {hint}")))]
     Git(#[from] metacore_git::Error),
     #[error(transparent)]
     Sandbox(#[from] metacore_sandbox::Error),

@@ -46,7 +46,7 @@ pub fn redirect(toolchain: &Env, user_paths: &[PathBuf], checkout: &Path, comman
         let entries: Vec<String> = env.remove("PYTHONPATH").into_iter().chain(sources).collect();
         env.insert("PYTHONPATH".into(), entries.join(":"));
     }
-    prefixes.retain(|prefix| below_user(prefix).is_some_and(|rest| !rest.as_os_str().is_empty()));
+    prefixes.retain(|prefix| below_user(prefix).is_some_and(|rest| !rest.is_empty()));
     (env, prefixes)
 }
 
@@ -64,8 +64,7 @@ fn editable_sources(prefix: &Path) -> Vec<PathBuf> {
     let mut sources = Vec::new();
     for file in entries(prefix.join("lib")).flat_map(|version| entries(version.join("site-packages"))) {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let text =
-            || String::from_utf8_lossy(&read_untrusted(&file, MOST_LINK_FILE_BYTES).unwrap_or_default()).into_owned();
+        let text = || String::from_utf8_lossy_owned(read_untrusted(&file, MOST_LINK_FILE_BYTES).unwrap_or_default());
         if name.ends_with(".pth") {
             sources.extend(text().lines().filter(|line| line.starts_with('/')).map(PathBuf::from));
         } else if name.starts_with("__editable__") && name.ends_with("_finder.py") {

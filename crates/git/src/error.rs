@@ -151,11 +151,13 @@ impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use super::*;
 
     #[test]
     #[cfg(target_os = "linux")]
     fn a_full_disk_is_named_as_the_cause() {
-        assert!(matches!(std::fs::write("/dev/full", "x").at("/dev/full"), Err(Error::DiskFull(_))));
+        assert_matches!(std::fs::write("/dev/full", "x").at("/dev/full"), Err(Error::DiskFull(_)));
     }
 }

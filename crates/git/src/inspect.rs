@@ -71,7 +71,7 @@ impl Store {
 
     /// Everything at or below `under`, with paths from the root. The empty path lists all.
     pub fn list(&self, commit: CommitId, under: &RepoPath) -> Result<Vec<Entry>> {
-        let under = under.0.strip_suffix(b"/").unwrap_or(&under.0);
+        let under = under.0.trim_suffix(b"/");
         let entry = |path, item: Item| Entry { path: RepoPath(path), kind: item.kind(), id: bytes_of(item.id) };
         Ok(match self.item(commit, under)? {
             Some(item) if item.is_tree() => {

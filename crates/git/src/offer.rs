@@ -59,7 +59,7 @@ impl Store {
         };
         self.restore(user, snapshot.base)?;
         self.send(user, snapshot.base, &[commit])?;
-        let values = [commit.to_string(), old.map(|old| old.to_string()).unwrap_or_default()];
+        let values = [commit.to_string(), old.map_or_default(|old| old.to_string())];
         let update = Git::new(&["update-ref", "--no-deref", "-m", "metacore: offer", &name]).args(values);
         let output = update.git_dir(&user.git_dir).set("core.filesRefLockTimeout", "2000").holding(&baton).output()?;
         let lock = user.git_dir.join(format!("{name}.lock"));

@@ -60,7 +60,7 @@ fn names_in(diff: &str) -> Names {
             None => NAMING_LINES.iter().find_map(|start| line.strip_prefix(start)).map(str::as_bytes),
         };
         let Some(written) = written else { continue };
-        let unquoted = gix::quote::ansi_c::undo(written.as_bstr()).map(|(name, _)| name).unwrap_or_default();
+        let unquoted = gix::quote::ansi_c::undo(written.as_bstr()).map_or_default(|(name, _)| name);
         // A time may follow the name.
         let cut_at = |mark| written.split_str(mark).next().unwrap_or_default();
         for name in [&unquoted[..], cut_at("\t"), cut_at(" ")] {

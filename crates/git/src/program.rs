@@ -276,13 +276,15 @@ fn accept_version(banner: &str) -> Result<String> {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use super::*;
 
     #[test]
     fn git_before_2_39_is_refused() {
         assert_eq!(accept_version("git version 2.39.5 (Apple Git-154)\n").unwrap(), "2.39.5");
         assert_eq!(accept_version("git version 3.0.0\n").unwrap(), "3.0.0");
-        assert!(matches!(accept_version("git version 2.9.5\n"), Err(Error::OldGit(_))));
+        assert_matches!(accept_version("git version 2.9.5\n"), Err(Error::OldGit(_)));
     }
 
     #[test]

@@ -68,7 +68,7 @@ pub fn default_branch(source: &Source) -> Result<String> {
     };
     let ask = Git::new(&["ls-remote", "--symref", "origin", "HEAD"]).set("remote.origin.url", url);
     let listing = ask.run().map_err(|e| e.meaning(Error::Unreachable))?;
-    let branch = listing.lines().find_map(|line| line.strip_prefix(b"ref: refs/heads/")?.strip_suffix(b"\tHEAD"));
+    let branch = listing.lines().find_map(|line| line.strip_circumfix(b"ref: refs/heads/", b"\tHEAD"));
     match branch {
         Some(branch) => Ok(branch.to_str_lossy().into_owned()),
         None if listing.is_empty() => Err(Error::NoCommits),

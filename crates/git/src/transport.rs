@@ -167,7 +167,7 @@ impl Store {
     ) -> Result<bool> {
         let name = branch_ref(branch)?;
         self.push_large_files(base, new)?;
-        let lease = format!("--force-with-lease={name}:{}", old.map(|old| old.to_string()).unwrap_or_default());
+        let lease = format!("--force-with-lease={name}:{}", old.map_or_default(|old| old.to_string()));
         let push = self.git(&PUSH).args([&lease, "origin", &format!("{new}:{name}")]);
         let output = push.holding(baton).deadline(LONG_DEADLINE).output()?;
         if output.status.success() {

@@ -171,7 +171,7 @@ impl Guard {
                 None => {
                     let retry_after = retry_after(reply.headers(), SystemTime::now());
                     let body = reply.bytes(MAX_ERROR_BYTES).await.unwrap_or_default();
-                    return Err(Error::Status { status, retry_after, body: String::from_utf8_lossy(&body).into() });
+                    return Err(Error::Status { status, retry_after, body: String::from_utf8_lossy_owned(body) });
                 }
             }
         }
@@ -220,6 +220,8 @@ impl Reply {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use super::*;
 
     fn verdict(allowed: &[&str], url: &str) -> Result<(), Refused> {
@@ -254,11 +256,11 @@ mod tests {
 
     #[test]
     fn no_setting_opens_a_metadata_address_another_scheme_or_a_login() {
-        assert!(matches!(verdict(&["169.254.169.254"], "http://0xa9fea9fe/"), Err(Refused::Forbidden(_))));
-        assert!(matches!(Guard::new("http://[fe80::1]/", &[]), Err(Error::Refused(Refused::Forbidden(_)))));
+        assert_matches!(verdict(&["169.254.169.254"], "http://0xa9fea9fe/"), Err(Refused::Forbidden(_)));
+        assert_matches!(Guard::new("http://[fe80::1]/", &[]).map(drop), Err(Error::Refused(Refused::Forbidden(_))));
         for url in ["file:///notes.txt", "ftp://agent.test/", "data:text/plain,x", "/relative"] {
             assert!(matches!(verdict(&["agent.test"], url), Err(Refused::NotHttp(_))), "{url}");
         }
-        assert!(matches!(verdict(&[], "https://a:b@agent.test/"), Err(Refused::HasLogin(_))));
+        assert_matches!(verdict(&[], "https://a:b@agent.test/"), Err(Refused::HasLogin(_)));
     }
 }

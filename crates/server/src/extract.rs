@@ -1,6 +1,5 @@
 //! Reading requests and writing replies, so that every failure has the engine's one shape.
 
-use std::convert::Infallible;
 use std::fmt::Display;
 use std::str::FromStr;
 
@@ -142,9 +141,9 @@ impl FromRequest<Engine> for Posted {
 pub struct Id<T>(pub Result<T, Error>);
 
 impl<T: FromStr<Err: Display>, S: Send + Sync> FromRequestParts<S> for Id<T> {
-    type Rejection = Infallible;
+    type Rejection = !;
 
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Infallible> {
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, !> {
         let text = Path::<String>::from_request_parts(parts, state).await.map_err(Error::invalid);
         Ok(Self(text.and_then(|Path(text)| text.parse().map_err(|bad| Error::new(Fault::NotFound, bad)))))
     }

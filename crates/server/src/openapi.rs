@@ -31,7 +31,7 @@ fn operation(route: &Route) -> Value {
     if route.is_input {
         parameters.push(json!({"name": "Idempotency-Key", "in": "header", "schema": string}));
     }
-    let query = route.query.map(|query| query()).unwrap_or_default();
+    let query = route.query.map_or_default(|query| query());
     for (name, schema) in query["properties"].as_object().into_iter().flatten() {
         let required = query["required"].as_array().is_some_and(|required| required.contains(&json!(name)));
         parameters.push(json!({"name": name, "in": "query", "required": required, "schema": schema}));

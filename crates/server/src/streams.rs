@@ -1,7 +1,5 @@
 //! The replies that come piece by piece.
 
-use std::convert::Infallible;
-
 use axum::body::Body;
 use axum::http::{HeaderMap, header};
 use axum::response::sse::{Event, KeepAlive, Sse};
@@ -66,6 +64,6 @@ pub async fn export(Call(engine, caller): Call) -> Reply<Response> {
 
 pub async fn watch(Call(engine, caller): Call, Json(tasks): Json<Vec<TaskId>>) -> Reply<Response> {
     let views = engine.watch(caller, &tasks)?.ready_chunks(LINES_PER_WRITE);
-    let body = Body::from_stream(views.map(|views| Ok::<_, Infallible>(lines(views))));
+    let body = Body::from_stream(views.map(|views| Ok::<_, !>(lines(views))));
     Ok(([(header::CONTENT_TYPE, JSON_LINES)], body).into_response())
 }

@@ -2,6 +2,8 @@
 
 mod server;
 
+use std::assert_matches;
+
 use metacore_store::{
     Batch, Break, Error, FORMAT, Head, Heading, KEY_LIFETIME_MS, KeyUse, Order, Page, Postgres, Record, Sqlite, Store,
     TaskRow, Verifier,
@@ -91,7 +93,7 @@ fn a_writer_that_lost_the_race_changes_nothing(fresh: &dyn Fn() -> Place) {
 
     winner.append(&batch(winner.head().unwrap(), &["a"])).unwrap();
 
-    assert!(matches!(loser.append(&late), Err(Error::HeadMoved(0))));
+    assert_matches!(loser.append(&late), Err(Error::HeadMoved(0)));
     assert_eq!((verify(&*loser), loser.task(1).unwrap()), (Ok(1), None));
 }
 
@@ -117,8 +119,8 @@ fn a_newer_store_and_a_foreign_database_are_refused_untouched() {
     rusqlite::Connection::open(&foreign).unwrap().execute("CREATE TABLE other (x)", []).unwrap();
     let before = [&newer, &foreign].map(|path| std::fs::read(path).unwrap());
 
-    assert!(matches!(Sqlite::open(&newer), Err(Error::NewerFormat { .. })));
-    assert!(matches!(Sqlite::open(&foreign), Err(Error::Foreign(_))));
+    assert_matches!(Sqlite::open(&newer).map(drop), Err(Error::NewerFormat { .. }));
+    assert_matches!(Sqlite::open(&foreign).map(drop), Err(Error::Foreign(_)));
     assert_eq!([&newer, &foreign].map(|path| std::fs::read(path).unwrap()), before);
 }
 

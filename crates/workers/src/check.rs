@@ -63,5 +63,5 @@ async fn start_of(pipe: Option<impl AsyncReadExt + Unpin>) -> String {
         // What came before an error is all that there is to show.
         let _ = pipe.take(MOST_OUTPUT).read_to_end(&mut bytes).await;
     }
-    String::from_utf8_lossy(&bytes).into_owned()
+    String::from_utf8_lossy_owned(bytes)
 }

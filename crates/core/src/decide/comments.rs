@@ -26,7 +26,7 @@ impl Case<'_> {
         let Comment { id, by, body } = comment;
         let is_new = self.task.threads().any(|(own, heard)| own == thread && id > heard);
         let order = Order::find(&body).filter(|_| is_new).ok_or(Refusal::Superseded)?;
-        let user = by.map(|user| user.name).unwrap_or_default();
+        let user = by.map_or_default(|user| user.name);
         self.forge(ForgeEvent::CommandHeard { thread, comment: id, user: user.clone() })?;
         if !by_a_writer {
             return Ok(());

@@ -52,7 +52,7 @@ impl Case<'_> {
 
     fn require_queued(&self, attempt: Attempt) -> Decided {
         let is_waiting = self.task.queued().is_some_and(|queued| queued.intent.is_none());
-        (is_waiting && attempt == Attempt::from(&self.task)).then_some(()).ok_or(Refusal::Superseded)
+        (is_waiting && attempt == Attempt::from(&self.task)).ok_or(Refusal::Superseded)
     }
 
     /// Whoever deleted the issue may have meant to stop the work, so it does not merge unattended.

@@ -21,7 +21,7 @@ impl Task {
 
     fn require_external(&self) -> Decided {
         let refusal = || Refusal::NotExternal { task: self.id, worker: self.spec.worker.clone() };
-        self.is_external().then_some(()).ok_or_else(refusal)
+        self.is_external().ok_or_else(refusal)
     }
 
     fn require_outside_turn(&self, cannot: &'static str) -> Decided {

@@ -148,7 +148,7 @@ pub fn is_test_tool(package: &str) -> bool {
 
 /// Python looks in the checkout first, so a new module there replaces one that the runner imports.
 fn shadows_a_module(path: &str) -> bool {
-    let top = path.strip_prefix("src/").unwrap_or(path);
+    let top = path.trim_prefix("src/");
     let module = top.split_once("/__init__.").map_or(top, |(package, _)| package).split('.').next().unwrap_or_default();
     let is_runner = matches!(module, "pytest" | "_pytest" | "pluggy") || module.starts_with("pytest_");
     let is_imported = top == path && IMPORTED_BY_PYTEST.split(' ').any(|known| known == module);

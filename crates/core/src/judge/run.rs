@@ -50,7 +50,7 @@ impl Case {
     /// Whether the id says that this test is written in the file at `path`.
     pub fn lives_in(&self, path: &str) -> bool {
         // Pytest writes a path with dots, and a class after it.
-        let dotted = path.strip_suffix(".py").unwrap_or(path).replace('/', ".");
+        let dotted = path.trim_suffix(".py").replace('/', ".");
         let rest = self.place().strip_prefix(&dotted);
         self.place() == path
             || rest.is_some_and(|rest| rest.is_empty() || path.ends_with(".py") && rest.starts_with('.'))

@@ -54,7 +54,7 @@ pub fn own_branch(branch: &str, target: &str) -> Result<String, Refusal> {
     if ["main", "master", &target.to_lowercase()].iter().any(|reserved| [name, &spelled].contains(reserved)) {
         return Err(Refusal::ReservedBranch(branch.to_owned()));
     }
-    Ok(branch.strip_prefix("refs/heads/").unwrap_or(branch).to_owned())
+    Ok(branch.trim_prefix("refs/heads/").to_owned())
 }
 
 /// A target branch of one repository. Each has its own merge queue.

@@ -1,5 +1,7 @@
 //! Roles, and a worker's token.
 
+use std::assert_matches;
+
 use metacore_contracts::messages::{Handoff, NewTask, Role, Ruling};
 use metacore_core::command::{Command, Message, Operation, Submission};
 use metacore_core::reroute::Draft;
@@ -73,10 +75,10 @@ fn only_an_operator_loosens_the_tests() {
 fn only_an_operator_registers_a_repo_by_using_its_path() {
     let mut world = World::new();
     let first_use = Box::new(Submission { registers: Some("trunk".into()), ..world.submission(request("x")) });
-    assert!(matches!(
+    assert_matches!(
         world.decide(Command::Submit(Caller::Orchestrator, first_use.clone())),
         Err(Refusal::OperatorOnly(_))
-    ));
+    );
     world.decide(Command::Submit(Caller::Operator, first_use)).unwrap();
     assert_eq!(world.hub.board.repos["repo"], lane());
 }
@@ -116,6 +118,6 @@ fn nothing_outside_takes_the_turn_of_a_worker_that_the_hub_runs() {
         world.send(Caller::Orchestrator, task, Message::Next),
         world.worker_sends_patch(task, GOOD),
     ] {
-        assert!(matches!(answer, Err(Refusal::NotExternal { .. })));
+        assert_matches!(answer, Err(Refusal::NotExternal { .. }));
     }
 }

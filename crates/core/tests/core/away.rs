@@ -1,5 +1,7 @@
 //! Turns that a remote worker takes.
 
+use std::assert_matches;
+
 use metacore_contracts::TaskId;
 use metacore_core::command::{Attempt, Command, Report};
 use metacore_core::{Digest, HoldKind, Refusal, State, Want};
@@ -42,7 +44,7 @@ fn a_worker_that_asks_is_left_waiting_for_its_answer_and_frees_its_place() {
     let mut world = World::new();
     let [first, second] = ["one", "two"].map(|prompt| world.submit(prompt));
     send_away(&mut world, first, Some(1)).unwrap();
-    assert!(matches!(send_away(&mut world, second, Some(1)), Err(Refusal::WorkerBusy(_))));
+    assert_matches!(send_away(&mut world, second, Some(1)), Err(Refusal::WorkerBusy(_)));
 
     asks(&mut world, first);
 

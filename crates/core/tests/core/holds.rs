@@ -1,5 +1,7 @@
 //! Each hold, and exactly what moves it on.
 
+use std::assert_matches;
+
 use metacore_contracts::TaskId;
 use metacore_contracts::messages::{NewTask, Ruling};
 use metacore_core::HoldKind::{self, *};
@@ -125,7 +127,7 @@ fn a_task_that_is_not_held_takes_no_decision_but_cancel() {
     let mut world = World::new();
     let task = world.submit("add retries");
     for answer in [world.approve(task, &[]), world.retry(task), world.rework(task), world.request_reroute(task)] {
-        assert!(matches!(answer, Err(Refusal::WrongState { state: State::InProgress, .. })));
+        assert_matches!(answer, Err(Refusal::WrongState { state: State::InProgress, .. }));
     }
 }
 

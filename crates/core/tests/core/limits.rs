@@ -1,5 +1,6 @@
 //! Reworks, visits and spend are bounded.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use metacore_core::command::Report;
@@ -62,7 +63,7 @@ fn an_orchestrators_rework_resets_no_count_and_cannot_change_the_scope() {
     world.agent_decides(task, "blocked");
     world.rules_become("");
 
-    assert!(matches!(world.rework_as(Caller::Orchestrator, task, &["**"]), Err(Refusal::OperatorOnly(_))));
+    assert_matches!(world.rework_as(Caller::Orchestrator, task, &["**"]), Err(Refusal::OperatorOnly(_)));
     world.rework_as(Caller::Orchestrator, task, &[]).unwrap();
     assert_eq!(world.reworks(task), 1);
 

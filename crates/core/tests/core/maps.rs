@@ -1,5 +1,7 @@
 //! The catalog, and a validator that points at the line and suggests the fix.
 
+use std::assert_matches;
+
 use metacore_contracts::rules::Rules;
 use metacore_core::{Refusal, Rulebook, map};
 
@@ -134,7 +136,7 @@ fn a_broken_map_or_agent_does_not_stop_the_others() {
 fn the_targets_map_wins_over_the_built_in_even_when_it_is_broken() {
     let own = VALID.replace("careful", "tdd");
     assert_eq!(catalog(&[("maps/tdd.yaml", &own)]).map("tdd").unwrap().start, "write");
-    assert!(matches!(catalog(&[("maps/tdd.yaml", "start: x")]).map("tdd"), Err(Refusal::BrokenMap { .. })));
+    assert_matches!(catalog(&[("maps/tdd.yaml", "start: x")]).map("tdd"), Err(Refusal::BrokenMap { .. }));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Several nodes on one log: leases, fences and moves.
 
+use std::assert_matches;
+
 use metacore_contracts::{NodeId, TaskId, Usage};
 use metacore_core::command::{Command, Membership, Report};
 use metacore_core::nodes::{MISSED_BEATS, Vigil};
@@ -44,7 +46,7 @@ fn working_on_a(rules: &str) -> (World, TaskId) {
 fn a_live_nodes_task_is_nobody_elses_to_claim_or_report_on() {
     let (mut world, task) = working_on_a("");
 
-    assert!(matches!(world.on(B).decide(Command::Claim(task)), Err(Refusal::Elsewhere { .. })));
+    assert_matches!(world.on(B).decide(Command::Claim(task)), Err(Refusal::Elsewhere { .. }));
     assert_eq!(world.on(B).ends_turn(task), Err(Refusal::Superseded));
     assert_eq!(world.on(A).ends_turn(task), Ok(()));
 }

@@ -1,5 +1,7 @@
 //! Tasks whose turns something outside the hub takes.
 
+use std::assert_matches;
+
 use metacore_contracts::messages::{Handoff, NewTask};
 use metacore_contracts::{DispatchId, TaskId};
 use metacore_core::command::Message;
@@ -72,7 +74,7 @@ fn a_patch_is_refused_while_the_task_waits_for_others_or_is_past_its_turn() {
     let second = world.submit_with(NewTask { after: vec![first], worker: Some("external".into()), ..request("x") });
     world.worker_sends_patch(first, GOOD).unwrap();
     assert_eq!(world.worker_sends_patch(second, GOOD), Err(Refusal::Blocked(second)));
-    assert!(matches!(world.worker_sends_patch(first, BUGGY), Err(Refusal::WrongState { .. })));
+    assert_matches!(world.worker_sends_patch(first, BUGGY), Err(Refusal::WrongState { .. }));
 }
 
 #[test]

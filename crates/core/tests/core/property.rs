@@ -181,7 +181,7 @@ impl Run {
             52..55 => ("", self.world.worker_sends_patch(id, &edits)),
             _ => ("", self.world.arbiter_says(id, ruling, confidence)),
         };
-        let advised = task.summary(None).hold.map(|hold| hold.next).unwrap_or_default();
+        let advised = task.summary(None).hold.map_or_default(|hold| hold.next);
         if advised.iter().any(|advice| advice.split(' ').nth(1) == Some(command)) {
             assert_eq!(answer, Ok(()), "{command}: {task:#?}");
         }

@@ -1,5 +1,7 @@
 //! Moving a live task to another map.
 
+use std::assert_matches;
+
 use metacore_contracts::TaskId;
 use metacore_contracts::evidence::Outcome;
 use metacore_core::command::Message;
@@ -86,7 +88,7 @@ fn two_drafts_in_one_dispatch_leave_one() {
     let (mut world, task) = at_the_router();
     world.router_drafts(task, "direct", "implementer").unwrap();
     world.router_drafts(task, "guard", "test-writer").unwrap();
-    assert!(matches!(&world.task(task).reroutes[..], [Reroute { map, draft: true, .. }] if map == "guard"));
+    assert_matches!(&world.task(task).reroutes[..], [Reroute { map, draft: true, .. }] if map == "guard");
 }
 
 #[test]
@@ -144,7 +146,7 @@ fn a_draft_needs_a_situation_a_map_that_loads_and_the_routers_dispatch() {
     assert_eq!(refusal(&mut world, task, "guard", "test-writer", unsaid), Refusal::Blank("`situation`"));
     assert_says(refusal(&mut world, task, "gaurd", "test-writer", misfit()).hint().unwrap(), &["`guard`"]);
     reroute_to_guard(&mut world, task);
-    assert!(matches!(refusal(&mut world, task, "guard", "test-writer", misfit()), Refusal::NotTheRouter { .. }));
+    assert_matches!(refusal(&mut world, task, "guard", "test-writer", misfit()), Refusal::NotTheRouter { .. });
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The merge gates, verdicts, the policy, approvals and waivers.
 
+use std::assert_matches;
+
 use metacore_contracts::TaskId;
 use metacore_contracts::messages::{NewTask, Ruling};
 use metacore_core::command::{Command, Message, Report, Reviewer};
@@ -159,7 +161,7 @@ fn an_unusable_or_partial_review_is_held_whatever_the_threshold() {
 fn a_verdict_from_outside_needs_an_external_arbiter_and_a_patch() {
     let mut world = World::new().reviewed_by(Reviewer::Model);
     let task = world.submit("add retries");
-    assert!(matches!(world.arbiter_says(task, Ruling::Approve, 1.0), Err(Refusal::WrongState { .. })));
+    assert_matches!(world.arbiter_says(task, Ruling::Approve, 1.0), Err(Refusal::WrongState { .. }));
     world.agent_edits(task, GOOD);
     assert_eq!(world.arbiter_says(task, Ruling::Approve, 1.0), Err(Refusal::ArbiterNotExternal));
 }
@@ -195,7 +197,7 @@ fn verdicts_and_approvals_must_name_the_patch_once_there_have_been_two() {
     {
         assert_eq!(world.send(Caller::Operator, task, message(None)), Err(Refusal::CommitNeeded));
         let stale = world.send(Caller::Operator, task, message(first.clone()));
-        assert!(matches!(stale, Err(Refusal::StaleCommit { .. })));
+        assert_matches!(stale, Err(Refusal::StaleCommit { .. }));
         world.send(Caller::Operator, task, message(second.clone())).unwrap();
     }
 

@@ -142,7 +142,7 @@ impl Errand {
         loop {
             match self.report(Report::ReadyToSend { prompt_version: prompt_version.clone(), at_once }).await {
                 Err(error) if matches!(error.refusal.as_deref(), Some(Refusal::WorkerBusy(_))) => {}
-                sent => return Ok(sent?.is_away().then_some(()).ok_or(Refusal::Superseded)?),
+                sent => return Ok(sent?.is_away().ok_or(Refusal::Superseded)?),
             }
             self.engine.sleep(BETWEEN_ASKS).await?;
             _ = log.changed().await;

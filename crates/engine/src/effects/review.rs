@@ -61,7 +61,7 @@ impl Errand {
             self.repo().await?.diff(task.snapshot.ok_or(Refusal::Superseded)?, MAX_DIFF_BYTES).await?;
         let review = Review {
             request: task.spec.prompt.clone(),
-            diff: String::from_utf8_lossy(&diff).into_owned(),
+            diff: String::from_utf8_lossy_owned(diff),
             diff_is_whole,
             gates: task.gates.clone(),
             changed_lines: task.changed_lines,

@@ -220,7 +220,7 @@ impl Attendant {
 
     /// A stranger gets no answer on the forge, or anyone could make the hub post.
     async fn dead_letter(&self, task: &Task, Comment { id, by, body }: Comment) {
-        let user = by.map(|user| user.name).unwrap_or_default();
+        let user = by.map_or_default(|user| user.name);
         let error =
             Error::new(Fault::Forbidden, format!("`{user}` has no write access, so their comment commands nothing"));
         let letter = json!({"task_id": task.id, "comment": id, "user": user, "text": body}).to_string();

@@ -80,7 +80,7 @@ impl Engine {
                 }
             }
         };
-        let target = target.map(|target| target.strip_prefix("refs/heads/").unwrap_or(target).to_owned());
+        let target = target.map(|target| target.trim_prefix("refs/heads/").to_owned());
         target.as_deref().map(metacore_git::check_branch_name).transpose()?;
         let default = match (default, &target) {
             (Some(default), _) => default,
@@ -151,8 +151,7 @@ impl Engine {
                 .as_ref()
                 .map(|digest| self.site.toolchains.get(Some(digest)))
                 .transpose()?
-                .map(Arc::unwrap_or_clone)
-                .unwrap_or_default(),
+                .map_or_default(Arc::unwrap_or_clone),
             changes_tests: files.clone(),
             files,
             ..NewTask::default()

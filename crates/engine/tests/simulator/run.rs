@@ -184,7 +184,7 @@ async fn audit(cluster: &Cluster) {
         let verify = cluster.call(async |_, engine| {
             engine.verify(Caller::Operator, AuditQuery { replay: true, allow_lost: false }).await
         });
-        let problems = verify.await.map(|report| report.unwrap().problems).unwrap_or_default();
+        let problems = verify.await.map_or_default(|report| report.unwrap().problems);
         keep!(LOG_IS_STATE, problems.is_empty(), "{problems:?}");
     }
 }

@@ -66,7 +66,7 @@ pub fn guess(root: &Tree) -> Result<Option<Project>> {
 impl<'a> Workspace<'a> {
     fn of(root: Package<'a>) -> Result<Self> {
         let pnpm = Document::yaml(PNPM_WORKSPACE, &root.tree.text(PNPM_WORKSPACE)?, MAX_DOCUMENT_BYTES);
-        let pnpm = pnpm.map(|document| document.value).unwrap_or_default();
+        let pnpm = pnpm.map_or_default(|document| document.value);
         let lists = [&pnpm["packages"], &root.manifest["workspaces"], &root.manifest["workspaces"]["packages"]];
         let globs = lists.into_iter().find_map(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
         let (excluded, included): (Vec<&str>, Vec<&str>) = globs.partition(|glob| glob.starts_with('!'));
@@ -119,7 +119,7 @@ impl<'a> Workspace<'a> {
         for ((Package { tree, .. }, script), number) in tested.zip(1..) {
             let stem = format!("{number}-{}", label(tree.folder));
             let (command, written) = script.command(&stem, &tree.in_root("package.json: test"));
-            let enter = root.tree.way_to(tree).map(|way| format!("cd {} || exit; ", quoted(way))).unwrap_or_default();
+            let enter = root.tree.way_to(tree).map_or_default(|way| format!("cd {} || exit; ", quoted(way)));
             commands += &format!("({enter}{}) || status=$?\n", installer.run(&command));
             files.extend(written);
         }

@@ -95,7 +95,7 @@ impl<'a> Tree<'a> {
 
     /// The way down to `inner`, if that lies below.
     pub fn way_to(&self, inner: &Self) -> Option<&'a str> {
-        inner.folder.strip_prefix(self.folder)?.strip_suffix('/')
+        inner.folder.strip_circumfix(self.folder, '/')
     }
 }
 

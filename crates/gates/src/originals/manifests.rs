@@ -46,7 +46,7 @@ fn at<'a>(table: &'a Table, path: &[&str]) -> Option<&'a Value> {
 }
 
 fn keys(table: &Table, path: &[&str]) -> Vec<String> {
-    at(table, path).and_then(Value::as_table).map(|table| table.keys().cloned().collect()).unwrap_or_default()
+    at(table, path).and_then(Value::as_table).map_or_default(|table| table.keys().cloned().collect())
 }
 
 /// Makes `new` agree with `old` at `path`.

@@ -170,7 +170,7 @@ fn describe(item: &Item) -> (&[Attribute], String) {
         Item::ExternCrate(it) => (&it.attrs, format!("crate {}", it.ident)),
         Item::Fn(it) => (&it.attrs, it.sig.ident.to_string()),
         Item::Impl(it) => {
-            let of = it.trait_.as_ref().map(|(path, _)| tokens(path)).unwrap_or_default();
+            let of = it.trait_.as_ref().map_or_default(|(path, _)| tokens(path));
             (&it.attrs, format!("impl {of} for {}", tokens(&it.self_ty)))
         }
         Item::Macro(it) => (&it.attrs, format!("{}! {}", tokens(&it.mac.path), tokens(&it.ident))),

@@ -90,7 +90,7 @@ impl Program {
                 let only_compiled = result.get(2).is_some_and(|suffix| suffix.as_str() == " - compile");
                 self.listed.push((result[1].to_owned(), only_compiled, status));
             }
-        } else if let Some(name) = line.strip_prefix("---- ").and_then(|rest| rest.strip_suffix(" stdout ----")) {
+        } else if let Some(name) = line.strip_circumfix("---- ", " stdout ----") {
             self.speaker = name.to_owned();
         } else if let Some(name) = line.strip_prefix("    ").filter(|_| self.speaker.is_empty()) {
             self.failures.push(name.to_owned());

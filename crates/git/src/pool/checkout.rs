@@ -47,9 +47,7 @@ impl Slot {
     /// A slot that an earlier daemon left, and its owner if it has one.
     pub fn load(pool_dir: &Path, number: u64) -> Result<(Self, Option<String>)> {
         let slot = Self::new(pool_dir, number);
-        let text = |name| {
-            Ok::<_, Error>(files::read(&slot.dir.join(name))?.map(|text| String::from_utf8_lossy(&text).into_owned()))
-        };
+        let text = |name| Ok::<_, Error>(files::read(&slot.dir.join(name))?.map(String::from_utf8_lossy_owned));
         let (prefer, owner) = (text(PREFER)?.unwrap_or_default(), text(OWNER)?);
         Ok((Self { prefer, ..slot }, owner))
     }

@@ -110,7 +110,7 @@ pub fn read_head(submodule: &Dir) -> io::Result<Option<ObjectId>> {
         match rest {
             _ if !tree::is_safe_name(name) || depth > tree::MAX_DEPTH => Ok(Vec::new()),
             Some(rest) => dir.enter(name)?.map_or(Ok(Vec::new()), |inner| read(&inner, rest, depth + 1)),
-            None => Ok(dir.read(name, MAX_REF_FILE_BYTES)?.map(|(_, content)| content).unwrap_or_default()),
+            None => Ok(dir.read(name, MAX_REF_FILE_BYTES)?.map_or_default(|(_, content)| content)),
         }
     }
     let Some(git) = submodule.enter(b".git")? else { return Ok(None) };

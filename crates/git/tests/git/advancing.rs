@@ -1,5 +1,6 @@
 //! Moving the target, and the user's checkout of it.
 
+use std::assert_matches;
 use std::process::Command;
 use std::time::Duration;
 
@@ -109,7 +110,7 @@ fn a_tip_that_moved_is_not_overwritten() {
 
     assert_eq!(world.advance(step), Advanced::TipChanged);
     assert!(!world.store.settle("trunk", step.0, step.1).unwrap());
-    assert!(matches!(world.store.advance("trunk", world.tip(), step.1), Err(Error::NotFastForward { .. })));
+    assert_matches!(world.store.advance("trunk", world.tip(), step.1), Err(Error::NotFastForward { .. }));
     assert_eq!(world.user(STATE), before);
 }
 

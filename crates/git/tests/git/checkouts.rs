@@ -1,5 +1,7 @@
 //! Snapshots of a checkout, and pointing it elsewhere, whatever was done to it.
 
+use std::assert_matches;
+
 use metacore_git::{Error, Pool};
 
 use crate::world::{World, lease, scope, sh};
@@ -100,7 +102,7 @@ fn a_reused_checkout_equals_a_fresh_one_and_nothing_outside_is_touched() {
             sh(checkout.path(), &format!("OUT={}; {damage}; {SETTLE}", outside.display()));
             if snapshot_first {
                 let taken = checkout.snapshot(world.tip(), &scope(&[]));
-                assert!(matches!(taken, Ok(_) | Err(Error::TooDeep)), "{taken:?}");
+                assert_matches!(taken, Ok(_) | Err(Error::TooDeep));
             }
             checkout.point(next, next, &scope(&[])).unwrap();
             assert_eq!(sh(checkout.path(), &format!("git status --porcelain; {LISTING}")), fresh, "{damage}");

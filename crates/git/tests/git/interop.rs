@@ -1,5 +1,6 @@
 //! Tests that need more than git. Run each by name with `--ignored`.
 
+use std::assert_matches;
 use std::io::Write;
 
 use metacore_git::{Advanced, Error, Mode, Source};
@@ -50,7 +51,7 @@ fn a_full_disk_loses_nothing_and_leaves_nothing_half_done() {
     let mut filler = tempfile::tempfile().unwrap();
     assert!(filler.write_all(&vec![1; 16 << 20]).is_err());
 
-    assert!(matches!(checkout.snapshot(from, &scope(&[])), Err(Error::DiskFull(_))));
+    assert_matches!(checkout.snapshot(from, &scope(&[])), Err(Error::DiskFull(_)));
     for _ in 0..30 {
         filler.set_len(filler.metadata().unwrap().len() - 4096).unwrap();
         assert!(world.store.advance("trunk", from, to).is_err());

@@ -1,5 +1,6 @@
 //! Candidates, and carrying work to another base.
 
+use std::assert_matches;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
@@ -27,7 +28,7 @@ fn merge_attributes_come_from_the_target() {
     let world = World::new("touch log a; echo 'log merge=union' >.gitattributes");
     let picks = ["echo 1 | tee log >a", "echo 2 >log", "echo 2 >a; echo 'a merge=union' >>.gitattributes"];
     let placed = world.place(&picks.map(|script| world.agent(script)));
-    assert!(matches!(placed[..], [Placed::Commit(_), Placed::Commit(_), Placed::Conflict(_)]), "{placed:?}");
+    assert_matches!(placed[..], [Placed::Commit(_), Placed::Commit(_), Placed::Conflict(_)]);
 }
 
 #[test]

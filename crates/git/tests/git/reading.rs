@@ -1,5 +1,7 @@
 //! What a change does, and work that comes from outside.
 
+use std::assert_matches;
+
 use metacore_contracts::CommitId;
 use metacore_git::{Error, Graft, Hazard, Lines, Work};
 
@@ -31,9 +33,9 @@ fn limits_and_missing_commits_are_never_silent() {
     let work = world.agent("seq 100 >src/b");
     assert!(world.store.diff(work.base, work.commit, 10_000).unwrap().whole);
     assert!(!world.store.diff(work.base, work.commit, 100).unwrap().whole);
-    assert!(matches!(world.store.read(work.commit, &"src/b".into(), 10), Err(Error::TooLarge { .. })));
-    assert!(matches!(world.store.changes(work.base, CommitId([7; 20])), Err(Error::NoSuchCommit(_))));
-    assert!(matches!(world.store.is_ancestor(CommitId([7; 20]), work.base), Err(Error::NoSuchCommit(_))));
+    assert_matches!(world.store.read(work.commit, &"src/b".into(), 10), Err(Error::TooLarge { .. }));
+    assert_matches!(world.store.changes(work.base, CommitId([7; 20])), Err(Error::NoSuchCommit(_)));
+    assert_matches!(world.store.is_ancestor(CommitId([7; 20]), work.base), Err(Error::NoSuchCommit(_)));
 }
 
 #[test]
@@ -81,10 +83,10 @@ fn a_branch_a_commit_and_a_diff_give_the_same_snapshot() {
     }
     world.user("git switch -q --orphan unrelated; commit");
     let import = |work| world.store.import(work, "trunk");
-    assert!(matches!(import(Work::Branch("unrelated".into())), Err(Error::NoMergeBase { .. })));
-    assert!(matches!(import(Work::Branch("absent".into())), Err(Error::NoSuchBranch(_))));
-    assert!(matches!(import(Work::Commit("--all".into())), Err(Error::NoSuchCommit(_))));
-    assert!(matches!(import(Work::Diff { base: expected.base, text: "junk".into() }), Err(Error::BadDiff(_))));
+    assert_matches!(import(Work::Branch("unrelated".into())), Err(Error::NoMergeBase { .. }));
+    assert_matches!(import(Work::Branch("absent".into())), Err(Error::NoSuchBranch(_)));
+    assert_matches!(import(Work::Commit("--all".into())), Err(Error::NoSuchCommit(_)));
+    assert_matches!(import(Work::Diff { base: expected.base, text: "junk".into() }), Err(Error::BadDiff(_)));
 }
 
 #[test]
@@ -141,7 +143,7 @@ fn a_tree_that_would_write_outside_a_checkout_is_refused() {
     let id = world.user(
         r#"tree=$(printf '040000 tree %s\t..\n' $(git rev-parse HEAD:src) | git mktree); git commit-tree -p HEAD -m x $tree"#,
     );
-    assert!(matches!(world.store.import(Work::Commit(id), "trunk"), Err(Error::UnsafePath(_))));
+    assert_matches!(world.store.import(Work::Commit(id), "trunk"), Err(Error::UnsafePath(_)));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Unusual repositories work, or are refused with the cause.
 
+use std::assert_matches;
+
 use metacore_git::{Advanced, Error, Hazard, Mode, Pick, Source, Store, check_branch_name, default_branch, locate};
 
 use crate::world::{INIT, World, scope, sh};
@@ -13,10 +15,10 @@ fn a_repository_is_found_from_any_of_its_work_trees() {
     let found = locate(&other.join("d")).unwrap();
 
     assert_eq!((found.root, found.main, found.branch), (other.clone(), world.repo.clone(), None));
-    assert!(matches!(default_branch(&Source::Path(other)), Err(Error::Detached)));
+    assert_matches!(default_branch(&Source::Path(other)), Err(Error::Detached));
     assert_eq!(default_branch(&Source::Url(format!("file://{}", world.repo.display()))).unwrap(), "trunk");
-    assert!(matches!(locate(&world.repo.with_file_name("empty")), Err(Error::NoCommits)));
-    assert!(matches!(locate(&world.repo.join("absent")), Err(Error::NotARepository(_))));
+    assert_matches!(locate(&world.repo.with_file_name("empty")), Err(Error::NoCommits));
+    assert_matches!(locate(&world.repo.join("absent")), Err(Error::NotARepository(_)));
 }
 
 #[test]
@@ -34,9 +36,9 @@ fn shallow_partial_and_sha256_repositories_are_refused() {
         world.user(&format!("rm -rf ../odd; {script} ../odd"));
         Store::open(&world.root.path().join("odd-store"), Source::Path(world.repo.with_file_name("odd")), Mode::Local)
     };
-    assert!(matches!(open("git clone -q --depth 1 file://$PWD"), Err(Error::Shallow)));
-    assert!(matches!(open("git clone -q --filter=blob:none file://$PWD"), Err(Error::Partial)));
-    assert!(matches!(open("git init -q --object-format=sha256"), Err(Error::UnsupportedFormat(_))));
+    assert_matches!(open("git clone -q --depth 1 file://$PWD").map(drop), Err(Error::Shallow));
+    assert_matches!(open("git clone -q --filter=blob:none file://$PWD").map(drop), Err(Error::Partial));
+    assert_matches!(open("git init -q --object-format=sha256").map(drop), Err(Error::UnsupportedFormat(_)));
 }
 
 #[test]
@@ -46,14 +48,14 @@ fn a_remote_that_is_shallow_is_refused() {
         (Source::Url(format!("file://{}", repo.with_file_name("odd").display())), Mode::Push)
     });
     let refusal = world.store.tip("trunk");
-    assert!(matches!(refusal, Err(Error::Shallow)), "{refusal:?}");
+    assert_matches!(refusal, Err(Error::Shallow));
 }
 
 #[test]
 fn a_missing_identity_is_refused_until_it_is_set() {
     let world = World::new("touch a");
     world.user("git config user.name ''");
-    assert!(matches!(world.store.preflight(world.tip()), Err(Error::NoIdentity)));
+    assert_matches!(world.store.preflight(world.tip()), Err(Error::NoIdentity));
     world.user("git config user.name Test");
     world.store.preflight(world.tip()).unwrap();
 }
@@ -71,7 +73,7 @@ fn the_users_filter_is_run_and_a_broken_one_is_refused() {
     assert_eq!(world.user("git status --porcelain; cat a.big"), "old\nnew");
 
     world.user("git config filter.f.process absent-filter-program");
-    assert!(matches!(world.store.preflight(world.tip()), Err(Error::Filter { driver, .. }) if driver == "f"));
+    assert_matches!(world.store.preflight(world.tip()), Err(Error::Filter { driver, .. }) if driver == "f");
 }
 
 #[test]
@@ -94,7 +96,7 @@ fn only_merged_commits_are_signed_and_a_signer_that_hangs_is_stopped() {
 
     world.user(r"printf '#!/bin/sh\nsleep 600\n' >../sign; git config metacore.signingTimeout 1");
     let pick = Pick { snapshot: world.agent("echo newer >a"), message: "Change".to_owned() };
-    assert!(matches!(world.store.candidate(world.tip(), &[pick]), Err(Error::Signing(_))));
+    assert_matches!(world.store.candidate(world.tip(), &[pick]), Err(Error::Signing(_)));
 }
 
 fn with_submodule() -> World {
@@ -124,7 +126,7 @@ fn a_submodule_is_checked_out_and_its_pointer_is_a_change() {
 fn a_submodule_that_cannot_be_had_is_refused() {
     let world = with_submodule();
     world.user("rm -rf ../lib .git/modules vendor/lib");
-    assert!(matches!(world.store.preflight(world.tip()), Err(Error::Submodule { .. })));
+    assert_matches!(world.store.preflight(world.tip()), Err(Error::Submodule { .. }));
 }
 
 #[test]

@@ -21,8 +21,7 @@ fn assert_kept_out(hub: &Hub, secret: &str) {
     let mut kept = commands.map(|command| hub.ok(&[command, &["--json"]].concat())).to_vec();
     hub.ok(&["stop"]);
     kept.extend(
-        ["hub.db", "daemon.log"]
-            .map(|file| String::from_utf8_lossy(&std::fs::read(hub.home.join(file)).unwrap()).into()),
+        ["hub.db", "daemon.log"].map(|file| String::from_utf8_lossy_owned(std::fs::read(hub.home.join(file)).unwrap())),
     );
     assert_eq!(kept.iter().position(|said| said.contains(secret)), None);
 }

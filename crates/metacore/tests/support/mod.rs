@@ -177,7 +177,7 @@ pub fn finish(mut command: Command, stdin: &str) -> Done {
     // A command may end without reading it.
     _ = child.stdin.take().unwrap().write_all(stdin.as_bytes());
     let output = child.wait_with_output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let [stdout, stderr] = [output.stdout, output.stderr].map(String::from_utf8_lossy_owned);
     Done { code: output.status.code().unwrap_or(-1), stdout, stderr }
 }
 

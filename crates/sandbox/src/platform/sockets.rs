@@ -40,7 +40,7 @@ mod tests {
         let mut access = AccessMap::default();
         access.mark(own, Access::Write);
 
-        let table = String::from_utf8_lossy(&std::fs::read("/proc/net/unix").unwrap()).into_owned();
+        let table = String::from_utf8_lossy_owned(std::fs::read("/proc/net/unix").unwrap());
         let ours: Vec<_> = table.lines().filter(|row| row.contains(folder.to_str().unwrap())).collect();
 
         assert_eq!(forbidden(ours.join("\n").as_bytes(), &access), [foreign].into());

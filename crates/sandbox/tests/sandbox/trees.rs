@@ -1,5 +1,6 @@
 //! Nothing outlives its tree, and trees cannot reach each other.
 
+use std::assert_matches;
 use std::fs;
 use std::process::Command;
 use std::time::Duration;
@@ -59,7 +60,7 @@ async fn a_killed_shim_is_no_success_and_leaves_nothing() {
     let world = World::new();
     let (mut process, detached) = start_and_kill_shim(&world).await;
 
-    assert!(matches!(process.wait().await, Err(Error::ShimLost)));
+    assert_matches!(process.wait().await, Err(Error::ShimLost));
     assert!(!is_running(&detached));
 }
 
@@ -119,7 +120,7 @@ async fn a_missing_program_is_named() {
 
     let refusal = world.sandbox().spawn(launch).await.err().unwrap();
 
-    assert!(matches!(refusal, Error::NotFound { program } if program == "no-such-program"));
+    assert_matches!(refusal, Error::NotFound { program } if program == "no-such-program");
 }
 
 #[tokio::test]

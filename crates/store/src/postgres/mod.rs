@@ -122,7 +122,7 @@ impl Drop for Postgres {
 impl Store for Postgres {
     fn head(&self) -> Result<Head> {
         let newest = self.read("SELECT seq, hash FROM log ORDER BY seq DESC LIMIT 1", &[])?;
-        Ok(numbered(newest).pop().map(|(seq, hash)| Head { seq, hash }).unwrap_or_default())
+        Ok(numbered(newest).pop().map_or_default(|(seq, hash)| Head { seq, hash }))
     }
 
     fn append(&self, batch: &Batch) -> Result<()> {

@@ -45,7 +45,7 @@ impl Dialect for Plain {
 
     fn exit(&mut self, status: ExitStatus) -> Option<TurnEnd> {
         status.success().then(|| match read_untrusted(&self.handoff, MAX_HANDOFF_BYTES as u64) {
-            Ok(bytes) => TurnEnd::Done { handoff: String::from_utf8_lossy(&bytes).into_owned() },
+            Ok(bytes) => TurnEnd::Done { handoff: String::from_utf8_lossy_owned(bytes) },
             Err(error) if error.kind() == io::ErrorKind::NotFound => TurnEnd::Done { handoff: String::new() },
             Err(error) => TurnEnd::Failed(Failure::crash(format!("could not read $METACORE_HANDOFF: {error}"))),
         })

@@ -1,5 +1,7 @@
 //! The Agent Client Protocol, with a scripted agent.
 
+use std::assert_matches;
+
 use metacore_contracts::settings::WorkerKind::Acp;
 use metacore_workers::{Failure, LineKind};
 use serde_json::{Value, json};
@@ -87,8 +89,8 @@ async fn errors_are_sorted_and_none_passes_for_success() {
     let login = run(r#"reply error '{"code":-32000,"message":"who are you"}'"#).await;
     let limit = run(r#"reply error '{"code":429,"message":"slow down"}'"#).await;
 
-    assert!(matches!(login.failure(), Failure::Login { .. }));
-    assert!(matches!(limit.failure(), Failure::RateLimited { .. }));
+    assert_matches!(login.failure(), Failure::Login { .. });
+    assert_matches!(limit.failure(), Failure::RateLimited { .. });
     assert!(run(r#"reply result '{"stopReason":"refusal"}'"#).await.crash().contains("refusal"));
     assert!(run("echo garbage; exit 0").await.crash().ends_with("garbage"));
 }

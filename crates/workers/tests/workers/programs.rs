@@ -1,5 +1,6 @@
 //! What the events of Claude Code, Codex and Gemini CLI mean.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use metacore_contracts::settings::WorkerKind::{self, Claude, Codex, GeminiCli};
@@ -88,7 +89,7 @@ async fn a_rate_limit_ends_the_turn_without_waiting_for_the_programs_retries() {
     for (kind, script, wait) in cases {
         let outcome = World::new(kind, &(script + "sleep 600")).run().await;
 
-        assert!(matches!(outcome.failure(), Failure::RateLimited { retry_after, .. } if *retry_after == wait));
+        assert_matches!(outcome.failure(), Failure::RateLimited { retry_after, .. } if *retry_after == wait);
     }
 }
 
@@ -102,7 +103,7 @@ async fn a_refused_login_says_how_to_log_in() {
     for (kind, event, status) in cases {
         let outcome = World::new(kind, &format!("{}exit {status}", print(&[event]))).run().await;
 
-        assert!(matches!(outcome.failure(), Failure::Login { message } if message.contains("_API_KEY")), "{outcome:?}");
+        assert_matches!(outcome.failure(), Failure::Login { message } if message.contains("_API_KEY"));
     }
 }
 
@@ -127,7 +128,7 @@ async fn an_account_with_no_credit_is_not_waited_for_as_a_rate_limit_is() {
         (GeminiCli, "Quota exceeded for metric: requests, limit: 0, model: m"),
     ] {
         let failure = failure_after(kind, message).await;
-        assert!(matches!(&failure, Failure::Login { message } if message.contains("no credit")), "{failure:?}");
+        assert_matches!(&failure, Failure::Login { message } if message.contains("no credit"));
     }
     for (kind, message) in [
         (Codex, "Policy-restricted capacity is unavailable. Please try again later."),
@@ -163,7 +164,7 @@ async fn what_a_stopped_turn_spent_is_counted_then_and_not_again_on_resume() {
         let record = format!("mkdir -p {folder}; echo '{record}' >{folder}/{ID}.jsonl\n");
         let mut world = World::new(kind, &(record + &print(&[opening(kind)]) + "sleep 600"));
         let mut running = world.start().await;
-        assert!(matches!(running.next().await, Progress::Conversation(_)));
+        assert_matches!(running.next().await, Progress::Conversation(_));
 
         assert_eq!(running.stop().await, usage(60, 0, cost));
 

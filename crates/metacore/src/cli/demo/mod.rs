@@ -224,5 +224,5 @@ fn git(repo: &Path, arguments: &[&str]) -> Result<String> {
     if !done.status.success() {
         return Err(Error::invalid(format!("git {} failed: {}", arguments[0], String::from_utf8_lossy(&done.stderr))));
     }
-    Ok(String::from_utf8_lossy(&done.stdout).into_owned())
+    Ok(String::from_utf8_lossy_owned(done.stdout))
 }

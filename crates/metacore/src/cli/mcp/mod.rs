@@ -2,7 +2,6 @@
 
 mod tools;
 
-use std::convert::Infallible;
 use std::io::IsTerminal;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -82,8 +81,8 @@ impl Server {
 }
 
 /// A gate may run for longer than a client waits in silence.
-async fn show_life(context: &RequestContext<RoleServer>) -> Infallible {
-    let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
+async fn show_life(context: &RequestContext<RoleServer>) -> ! {
+    let Some(token) = context.meta.get_progress_token() else { std::future::pending().await };
     let began = Instant::now();
     loop {
         tokio::time::sleep(PROGRESS_PACE).await;
@@ -119,7 +118,7 @@ impl ServerHandler for Server {
             async { self.session(&context).await?.call(&request.name, request.arguments.unwrap_or_default()).await };
         let result = tokio::select! {
             result = called => result,
-            never = show_life(&context) => match never {},
+            never = show_life(&context) => never,
             () = context.ct.cancelled() => Err(Error::unavailable("the call was cancelled")),
         };
         // A refusal is a result, so that the model reads its cause and its hint.

@@ -112,7 +112,7 @@ fn general(project: &mut Project, path: &[&str], request: &Request) -> Reply {
 }
 
 fn about(project: &mut Project, item: Item, rest: &[&str], request: &Request) -> Reply {
-    let (number, reviews) = (item.number, item.pull.map(|pull| pull.reviews).unwrap_or_default());
+    let (number, reviews) = (item.number, item.pull.map_or_default(|pull| pull.reviews));
     match (request.method.as_str(), rest) {
         ("GET", []) => {
             project.review_pushes(number);

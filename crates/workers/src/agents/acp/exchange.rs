@@ -65,7 +65,7 @@ impl Exchange {
                 other => TurnEnd::Failed(Failure::crash(format!("the agent stopped early: {}", json!(other)))),
             }),
             Err(error) => {
-                let message = format!("{} {}", error.message, error.data.as_ref().map(words).unwrap_or_default());
+                let message = format!("{} {}", error.message, error.data.as_ref().map_or_default(words));
                 let trouble = match error.code {
                     ErrorCode::AUTH_REQUIRED => Trouble::Login,
                     // Some agents pass the provider's HTTP status on as the code.

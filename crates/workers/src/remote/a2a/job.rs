@@ -112,7 +112,7 @@ impl Following {
     }
 
     fn said(&self) -> String {
-        self.task.status.message.as_ref().map(Message::text).unwrap_or_default()
+        self.task.status.message.as_ref().map_or_default(Message::text)
     }
 }
 

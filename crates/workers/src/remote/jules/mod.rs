@@ -240,7 +240,7 @@ fn on_github(address: &str) -> Option<&str> {
 
 fn owner_and_name(path: &str) -> Option<&str> {
     let path = path.trim().trim_end_matches('/');
-    let path = path.strip_suffix(".git").unwrap_or(path);
+    let path = path.trim_suffix(".git");
     let is_name = |name: &str| {
         !matches!(name, "" | "." | "..") && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
     };
