@@ -172,7 +172,7 @@ impl Store {
         // The search would take a missing commit for an unrelated one.
         self.objects.root(one)?;
         self.objects.root(other)?;
-        let base = self.objects.with(|repo| repo.merge_base(oid(one), oid(other)).map(|id| id.map(gix::Id::detach)));
+        let base = self.objects.search(|repo| repo.merge_base(oid(one), oid(other)).map(|id| id.map(gix::Id::detach)));
         Ok(base.map_err(Error::unreadable)?.map(commit_id))
     }
 

@@ -89,7 +89,7 @@ impl Store {
                 // A remote cannot be asked about part of an id, nor say why it withholds a whole one.
                 let tips: Vec<_> = self.remote_refs("refs/heads/*")?.into_iter().map(|(_, id)| id).collect();
                 self.fetch(&tips)?;
-                self.objects.with(search)?
+                self.objects.search(search)?
             }
         };
         let commit = commit.ok_or_else(unknown)?;

@@ -8,8 +8,8 @@ use gix::ObjectId;
 use metacore_contracts::CommitId;
 
 use crate::error::{At, Error, Result};
-use crate::files;
 use crate::program::Git;
+use crate::{files, objects};
 
 const MAX_BRANCH_BYTES: usize = 240;
 
@@ -57,7 +57,7 @@ pub fn locate(dir: &Path) -> Result<Located> {
 pub fn resolve(dir: &Path, revision: &str) -> Option<CommitId> {
     let repo = open(&locate(dir).ok()?.root).ok()?;
     let found = repo.rev_parse_single(format!("{revision}^{{commit}}").as_str()).ok()?;
-    Some(crate::objects::commit_id(found.detach()))
+    Some(objects::commit_id(found.detach()))
 }
 
 /// The branch that HEAD names at the source.
@@ -122,7 +122,7 @@ fn open(path: &Path) -> Result<gix::Repository> {
             return Err(Error::UnsupportedFormat(what));
         }
     }
-    gix::open_opts(path, gix::open::Options::isolated()).map_err(Error::unreadable)
+    gix::open_opts(path, objects::open_options()).map_err(Error::unreadable)
 }
 
 fn main_of(repo: gix::Repository) -> Result<gix::Repository> {
@@ -163,7 +163,9 @@ impl UserRepo {
     }
 
     pub fn handle(&self) -> gix::Repository {
-        self.repo.to_thread_local()
+        let handle = self.repo.to_thread_local();
+        objects::catch_up(&handle);
+        handle
     }
 
     pub fn read_ref(&self, name: &str) -> Result<Option<ObjectId>> {

@@ -22,6 +22,17 @@ const CACHE_BYTES: usize = 8 << 20;
 const MAX_CACHED_BLOB: usize = 4 << 10;
 const MAX_IDLE_HANDLES: usize = 8;
 
+/// Packs come and go beneath every repository that the hub reads. By default gix looks for new ones once a second, and
+/// in between calls their objects missing.
+pub fn open_options() -> gix::open::Options {
+    gix::open::Options::isolated().config_overrides(["gitoxide.objects.refreshAfter=0"])
+}
+
+/// Makes the next miss list the packs itself, and not trust a listing that another thread began earlier.
+pub fn catch_up(repo: &gix::Repository) {
+    repo.objects.store_ref().mark_disk_state_stale();
+}
+
 pub fn oid(commit: CommitId) -> ObjectId {
     commit.0.into()
 }
@@ -121,8 +132,8 @@ struct Cache {
 
 impl Database {
     pub fn open(git_dir: &Path) -> Result<Self> {
-        let options = gix::open::Options::isolated().open_path_as_is(true);
-        let repo = gix::open_opts(git_dir, options).map_err(Error::unreadable)?.into_sync();
+        let repo =
+            gix::open_opts(git_dir, open_options().open_path_as_is(true)).map_err(Error::unreadable)?.into_sync();
         Ok(Self { dir: git_dir.join("objects"), repo, handles: Mutex::default(), cache: Mutex::default() })
     }
 
@@ -137,6 +148,23 @@ impl Database {
         outcome
     }
 
+    /// For work that passes over a missing object in silence, and so cannot be tried again.
+    pub fn search<T>(&self, work: impl FnOnce(&gix::Repository) -> T) -> T {
+        self.with(|repo| {
+            catch_up(repo);
+            work(repo)
+        })
+    }
+
+    fn find<T>(&self, mut look: impl FnMut(&gix::Repository) -> gix::Result<Option<T>>) -> Result<Option<T>> {
+        match self.with(&mut look) {
+            Ok(None) => self.search(look),
+            found => found,
+        }
+        .map_err(Error::unreadable)
+    }
+
+    /// May deny an object that is being stored at this moment.
     pub fn has(&self, id: ObjectId) -> Result<bool> {
         Ok(self.cached(id).is_some() || self.with(|repo| repo.has_object(id)).map_err(Error::unreadable)?)
     }
@@ -144,7 +172,9 @@ impl Database {
     pub fn size(&self, id: ObjectId) -> Result<u64> {
         match self.cached(id) {
             Some((_, data)) => Ok(data.len() as u64),
-            None => self.with(|repo| repo.find_header(id).map(|header| header.size())).map_err(Error::unreadable),
+            None => self
+                .find(|repo| Ok(repo.try_find_header(id)?.map(|header| header.size())))?
+                .ok_or_else(|| Error::Unreadable(format!("the object {id} is missing"))),
         }
     }
 
@@ -172,8 +202,8 @@ impl Objects for Database {
             return Ok(data);
         }
         let mut data = Vec::new();
-        let found = self.with(|repo| {
-            let object = gix::objs::Find::try_find(&repo.objects, &id, &mut data).map_err(Error::unreadable)?;
+        let found = self.find(|repo| {
+            let object = gix::objs::Find::try_find(&repo.objects, &id, &mut data)?;
             Ok(object.map(|object| (object.kind, object.data.len())))
         })?;
         match found {

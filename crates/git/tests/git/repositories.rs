@@ -2,6 +2,7 @@
 
 use std::assert_matches;
 
+use metacore_contracts::CommitId;
 use metacore_git::{Advanced, Error, Hazard, Mode, Pick, Source, Store, check_branch_name, default_branch, locate};
 
 use crate::world::{INIT, World, scope, sh};
@@ -127,6 +128,20 @@ fn a_submodule_that_cannot_be_had_is_refused() {
     let world = with_submodule();
     world.user("rm -rf ../lib .git/modules vendor/lib");
     assert_matches!(world.store.preflight(world.tip()), Err(Error::Submodule { .. }));
+}
+
+#[test]
+fn objects_are_found_the_moment_that_they_move_to_a_new_pack() {
+    let world = World::new("echo a >a");
+    for n in 0..4 {
+        // Too large to stay in memory.
+        let snapshot = world.agent(&format!("seq {n} 9999 >numbers"));
+        // Looking for what is not there lists the packs.
+        assert!(world.store.is_ancestor(CommitId([7; 20]), snapshot.commit).is_err());
+        world.store.tidy().unwrap();
+
+        assert!(world.text(snapshot.commit, "numbers").starts_with(&format!("{n}\n")));
+    }
 }
 
 #[test]
