@@ -2,13 +2,19 @@
 
 use metacore_contracts::text::tail;
 use metacore_core::judge::{Case, Kind, Report, Status};
-use roxmltree::{Document, Node};
+use roxmltree::{Document, Node, ParsingOptions};
 
 /// A traceback ends with the line that failed.
 const DETAIL_BYTES: usize = 500;
+/// The parser compares each attribute of a tag, and each namespace, with all the others.
+const MOST_ATTRIBUTES: u32 = 256;
+const MOST_NAMESPACES: u32 = 10_000;
 
 pub fn parse(text: &str) -> Result<Report, String> {
-    let document = Document::parse(text).map_err(|error| format!("it is not JUnit XML: {error}"))?;
+    let limits =
+        ParsingOptions { attributes_limit: MOST_ATTRIBUTES, namespaces_limit: MOST_NAMESPACES, ..Default::default() };
+    let document =
+        Document::parse_with_options(text, limits).map_err(|error| format!("it is not JUnit XML: {error}"))?;
     let root = document.root_element();
     if !matches!(root.tag_name().name(), "testsuites" | "testsuite" | "testrun") {
         return Err("it is XML, but not JUnit".into());

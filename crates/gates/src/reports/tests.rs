@@ -139,6 +139,16 @@ fn a_long_name_that_many_ids_would_repeat_is_refused() {
 }
 
 #[test]
+fn a_tag_with_countless_attributes_is_refused() {
+    let report = |count| {
+        let attributes: String = (0..count).map(|n| format!(" a{n}=''")).collect();
+        junit::parse(&format!("<testsuite><testcase name='t'{attributes}/></testsuite>"))
+    };
+    assert_eq!(shown(report(200)), ["Passed t"]);
+    assert!(report(60_000).is_err());
+}
+
+#[test]
 fn a_summary_that_claims_countless_tests_is_a_flaw_and_lists_none() {
     let many = u64::MAX;
     let text = format!("running {many} tests\ntest result: ok. {many} passed; {many} failed; 1 ignored; 0 measured\n");

@@ -54,7 +54,7 @@ impl Ecosystem {
             Pytest => PYTEST.into(),
             Go => GO.into(),
             NodeTest => javascript("node --test", "", node, |call, value| format!("assert.equal({call}, {value})")),
-            Vitest => javascript("vitest", r#""vitest": "3.2.7""#, "import { test, expect } from 'vitest';", expect),
+            Vitest => javascript("vitest", r#""vitest": "5.1.2""#, "import { test, expect } from 'vitest';", expect),
             Jest => javascript("jest", r#""jest": "30.5.2""#, "", expect),
         }
     }
