@@ -94,7 +94,7 @@ fn a_workspace_with_node_tap_and_a_runner_that_is_unknown() {
 fn a_yarn_workspace_with_no_node_modules() {
     let layout = r#"put package.json '{"workspaces": ["p/*"], "packageManager": "yarn@4.19.0"}'
         put .yarnrc.yml "npmRegistryServer: '$(npm config get registry)'" 'enableTelemetry: false'
-        package p/a a 'tape test/*.js' '"tape": "5.9.0"'
+        package p/a a 'tape test/*.js' '"tape": "5.12.0"'
         put p/a/test/sum.js "require('tape')('sums', async (t) => t.equal($SUM, '5'))"
         package p/b b "grep '5' sum"
         YARN_GLOBAL_FOLDER=.yarn/global YARN_ENABLE_IMMUTABLE_INSTALLS=false yarn install; rm -r .yarn .pnp.*"#;
