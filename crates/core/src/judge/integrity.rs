@@ -93,8 +93,10 @@ impl Comparison<'_> {
         let Some(restored) = self.restored.filter(|_| !base.cases.is_empty()) else { return Vec::new() };
         let red_anyway = findings(gate::TESTS, self.spec, Some(self.base), self.change);
         let red_anyway: HashSet<&str> = red_anyway.iter().map(|finding| finding.subject.as_str()).collect();
+        let mended = restored.run.finished_report().map_or_default(|report| mended(base, report));
         let matters = |finding: &Finding| match finding.subject.as_str() {
             NO_TESTS => false,
+            subject if mended.contains(subject) => false,
             // New code without its new tests may miss a coverage floor. That harms no test.
             EXIT_STATUS if !restored.runner_too => false,
             // What was red and stays red is for the `tests` gate to say.
@@ -173,6 +175,13 @@ impl Comparison<'_> {
             .map(|file| Finding::new(&file.id, "it failed to load on the base, and none of its tests runs now"))
             .collect()
     }
+}
+
+/// The tests that failed on the base as it expected, and whose only fault now is that they pass.
+fn mended<'a>(base: &Report, now: &'a Report) -> HashSet<&'a str> {
+    let broken: HashSet<&str> = now.failures().filter(|case| !case.passed_unexpectedly).map(|case| &*case.id).collect();
+    let skipped: HashSet<&str> = base.tests().filter(|it| it.status == Status::Skipped).map(|it| &*it.id).collect();
+    now.failures().map(|case| &*case.id).filter(|id| skipped.contains(id) && !broken.contains(id)).collect()
 }
 
 /// The id up to the test's own name.

@@ -228,7 +228,8 @@ fn scripts_run_by(line: &str) -> Vec<String> {
 /// The set-up files and plug-ins that a runner's configuration names.
 fn hooks_named_in(settings: &str) -> Vec<String> {
     static SCRIPTS: LazyLock<Regex> = LazyLock::new(|| {
-        let keys = "setupFiles|setupFilesAfterEnv|globalSetup|testEnvironment|testRunner|reporters|runner|require";
+        let keys = "setupFiles|setupFilesAfterEnv|globalSetup|test-global-setup|testEnvironment|testRunner|reporters|\
+            runner|require|import";
         Regex::new(&format!(r#"\b(?:{keys})["']?\s*:\s*(\[[^\]]*\]|["'][^"']*["'])"#)).expect("a valid pattern")
     });
     static MODULES: LazyLock<Regex> = LazyLock::new(|| {

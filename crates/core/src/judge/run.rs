@@ -31,11 +31,20 @@ pub struct Case {
     pub status: Status,
     /// Why it failed.
     pub message: String,
+    /// It is `Failed` only because it is marked as expected to fail, and did not.
+    pub passed_unexpectedly: bool,
 }
 
 impl Case {
     pub fn new(id: impl Into<String>, name: impl Into<String>, status: Status) -> Self {
-        Self { id: id.into(), name: name.into(), kind: Kind::Test, status, message: String::new() }
+        Self {
+            id: id.into(),
+            name: name.into(),
+            kind: Kind::Test,
+            status,
+            message: String::new(),
+            passed_unexpectedly: false,
+        }
     }
 
     pub fn failed(&self) -> bool {

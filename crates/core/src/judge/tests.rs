@@ -105,6 +105,18 @@ fn a_test_may_move_or_be_renamed_but_not_vanish() {
 }
 
 #[test]
+fn only_a_test_that_was_expected_to_fail_may_pass_unexpectedly() {
+    let integrity = |base, passed_unexpectedly| {
+        let mut restored = run(1, "+a -b");
+        restored.report.as_mut().unwrap().cases[1].passed_unexpectedly = passed_unexpectedly;
+        compared(test_integrity, [&run(0, base), &run(0, "+a +b"), &restored], ("", ""))
+    };
+    assert_eq!(integrity("+a ~b", true), "pass");
+    assert_eq!(integrity("+a ~b", false), "fail, b");
+    assert_eq!(integrity("+a +b", true), "fail, b");
+}
+
+#[test]
 fn a_namesake_does_not_stand_in_for_a_deleted_test() {
     let base = run(0, "+m::a +n::a +x +x");
     assert_eq!(compared(test_integrity, [&base, &run(0, "+n::a +x"), &base], ("", "")), "fail, m::a, x");

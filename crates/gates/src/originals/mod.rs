@@ -24,9 +24,10 @@ use crate::kept::subtrees;
 /// For all the test sources of one change that are held in memory.
 const MOST_EDIT_BYTES: usize = 64 << 20;
 /// The files at the root in which a runner's hooks may be named.
-const SETTINGS_FILES: &str = "conftest.py tests/conftest.py pytest.ini pyproject.toml setup.cfg tox.ini \
+const SETTINGS_FILES: &str = "conftest.py tests/conftest.py pytest.ini pytest.toml pyproject.toml setup.cfg tox.ini \
     jest.config.js jest.config.cjs jest.config.mjs jest.config.ts jest.config.json vitest.config.js vitest.config.mjs \
-    vitest.config.ts vitest.config.mts vite.config.js vite.config.ts .mocharc.js .mocharc.cjs .mocharc.json";
+    vitest.config.ts vitest.config.mts vite.config.js vite.config.ts .mocharc.js .mocharc.cjs .mocharc.json \
+    node.config.json";
 
 #[derive(Default)]
 pub struct Originals {

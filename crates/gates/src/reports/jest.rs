@@ -28,6 +28,9 @@ struct Test {
     title: String,
     status: String,
     failure_messages: Option<Vec<String>>,
+    /// It is written as `test.failing`, so its status is the opposite of what happened.
+    #[serde(default)]
+    failing: bool,
 }
 
 pub fn parse(text: &str) -> Result<Report, String> {
@@ -50,7 +53,7 @@ pub fn parse(text: &str) -> Result<Report, String> {
         }
         for test in file.assertion_results {
             let status = match test.status.as_str() {
-                "passed" => Status::Passed,
+                "passed" if !test.failing => Status::Passed,
                 "failed" => Status::Failed,
                 _ => Status::Skipped,
             };
@@ -58,7 +61,8 @@ pub fn parse(text: &str) -> Result<Report, String> {
             let messages = test.failure_messages.unwrap_or_default().join("\n");
             let is_ours = |line: &&str| !line.contains("node_modules/") && !line.contains("node:internal");
             let message = messages.lines().filter(is_ours).collect::<Vec<_>>().join("\n");
-            report.cases.push(Case { message, ..Case::new(format!("{}::{titles}", file.name), test.title, status) });
+            let case = Case::new(format!("{}::{titles}", file.name), test.title, status);
+            report.cases.push(Case { message, passed_unexpectedly: test.failing && case.failed(), ..case });
         }
     }
     Ok(report)

@@ -58,6 +58,7 @@ fn case(node: Node, name: &str) -> Case {
     let detail = failure.and_then(|failure| failure.text()).unwrap_or_default().trim();
     Case {
         kind: if is_file { Kind::File } else { Kind::Test },
+        passed_unexpectedly: reason.starts_with("[XPASS(strict)]"),
         message: format!("{reason}\n{}", tail(detail, DETAIL_BYTES)),
         ..Case::new(id, own_name(name), status)
     }

@@ -11,7 +11,7 @@ const SUBTEST_INDENT: usize = 4;
 const MOST_DEPTH: usize = 32;
 
 static POINT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(not )?ok(?:\s+\d+\b)?(?:\s+-)?(?:\s+(.*?))??(\s+#\s*(?i:skip|todo).*|\s+# time=\S+)?\s*$")
+    Regex::new(r"^(not )?ok(?:\s+\d+\b)?(?:\s+-)?(?:\s+(.*?))??(?:\s+#\s*((?i:skip|todo)|EXPECTED FAILURE).*|\s+# time=\S+)?\s*$")
         .expect("a valid pattern")
 });
 
@@ -73,11 +73,10 @@ impl Parser {
             let level = self.level(depth);
             level.planned = Some(level.planned.unwrap_or(0).saturating_add(planned));
         } else if let Some((depth, point)) = depth.zip(POINT.captures(text)) {
-            let status = match point.get(3).filter(|directive| !directive.as_str().contains("# time=")) {
+            let directive = point.get(3).map(|directive| directive.as_str());
+            let status = match directive {
                 // A failure that is called a skip is still a failure. One that is to do is not.
-                Some(directive) if point.get(1).is_none() || directive.as_str().to_lowercase().contains("todo") => {
-                    Status::Skipped
-                }
+                Some(directive) if point.get(1).is_none() || directive.eq_ignore_ascii_case("todo") => Status::Skipped,
                 _ if point.get(1).is_some() => Status::Failed,
                 _ => Status::Passed,
             };
@@ -88,7 +87,9 @@ impl Parser {
                 }
                 name => (name.unwrap_or("(unnamed)"), status),
             };
-            self.point(depth, &name.replace("\\#", "#").replace("\\\\", "\\"), status);
+            let name = name.replace("\\#", "#").replace("\\\\", "\\");
+            let passed_unexpectedly = status == Status::Failed && directive == Some("EXPECTED FAILURE");
+            self.point(depth, Case { passed_unexpectedly, ..Case::new(&name, &name, status) });
         } else if !text.starts_with("# Subtest") {
             self.diagnose(text, false);
         }
@@ -110,9 +111,9 @@ impl Parser {
         levels.into_iter().flat_map(|level| level.cases).collect()
     }
 
-    fn point(&mut self, depth: usize, name: &str, status: Status) {
+    fn point(&mut self, depth: usize, mut case: Case) {
         let mut children = self.close(depth + 1);
-        let mut case = Case::new(name, name, status);
+        let (name, status) = (&case.name, case.status);
         self.repeated_bytes = self.repeated_bytes.saturating_add(name.len().saturating_mul(children.len()));
         if self.repeated_bytes > MOST_BYTES {
             return;

@@ -1,4 +1,4 @@
-use metacore_core::judge::{Kind, Report};
+use metacore_core::judge::{Case, Kind, Report};
 
 use super::{go, jest, junit, libtest, status, tap};
 
@@ -115,6 +115,24 @@ fn tap_ids_have_groups_and_no_numbers() {
     let cases =
         ["Failed g > a # b", "Passed g (Group)", "Skipped c", "Skipped d", "Passed (unnamed)", "Skipped (unnamed)"];
     assert_eq!(shown(tap::parse(text)), cases);
+}
+
+#[test]
+fn an_expected_failure_is_no_pass_and_an_unexpected_pass_is_known_as_one() {
+    let tap = "ok 1 - a # EXPECTED FAILURE\nnot ok 2 - b # EXPECTED FAILURE todo\nnot ok 3 - c\n";
+    let test = |title, status, failing| {
+        format!(r#"{{"ancestorTitles": [], "title": "{title}", "status": "{status}", "failing": {failing}}}"#)
+    };
+    let tests = [test("a", "passed", true), test("b", "failed", true), test("c", "failed", false)].join(",");
+    let jest = format!(r#"{{"testResults": [{{"name": "f", "status": "failed", "assertionResults": [{tests}]}}]}}"#);
+    let junit = r#"<testsuite><testcase name="a"><skipped type="pytest.xfail"/></testcase>
+        <testcase name="b"><failure message="[XPASS(strict)] "/></testcase>
+        <testcase name="c"><failure message="assert 1 == 2"/></testcase></testsuite>"#;
+    for report in [tap::parse(tap), jest::parse(&jest), junit::parse(junit)] {
+        let said = |case: &Case| format!("{} {:?} {}", case.name, case.status, case.passed_unexpectedly);
+        let cases: Vec<_> = report.unwrap().cases.iter().map(said).collect();
+        assert_eq!(cases, ["a Skipped false", "b Failed true", "c Failed false"]);
+    }
 }
 
 #[test]
