@@ -190,7 +190,9 @@ pub fn with_scripts_called<'a>(command: &'a str, script: impl Fn(&str) -> Option
 /// The files of the repository that a command line runs or loads as programs.
 fn scripts_run_by(line: &str) -> Vec<String> {
     const INTERPRETERS: &str = "sh bash dash zsh python python3 node tsx ts-node perl ruby . source";
-    const LOADERS: &str = "-r --require --import --loader --config -c --setup --reporter --test-reporter";
+    const LOADERS: &str = "-r --require --import --loader --config -c --setup --reporter --test-reporter \
+        --test-global-setup --config-file --experimental-config-file --env-file --env-file-if-exists \
+        --experimental-loader --experimental-package-map --file --globalSetup --setupFiles --setupFilesAfterEnv";
     let is_in = |list: &str, word: &str| list.split(' ').any(|known| word.rsplit('/').next() == Some(known));
     let (mut scripts, mut folders) = (Vec::new(), vec![String::new()]);
     for words in words_of_commands(line) {

@@ -190,6 +190,16 @@ fn each_path_has_its_role() {
 }
 
 #[test]
+fn what_a_runners_flags_load_is_the_runners() {
+    let commands = ["node --test --test-global-setup=./up.js --config-file=n.json --env-file=.env.ci".into()];
+    let roles = Roles { keep: &Scope::new(&["deps"]).unwrap(), commands: &commands, settings: &[], base: None };
+    assert_eq!(
+        roles.of(&added("up.js n.json .env.ci calc.js")),
+        [Role::Runner, Role::Runner, Role::Runner, Role::Code]
+    );
+}
+
+#[test]
 fn code_that_already_spoke_of_the_runner_may_go_on_doing_so() {
     let trips = |before: &str, after: &str| reaches_for_the_runner(&"a.py".into(), before.as_bytes(), after.as_bytes());
     assert!(trips("", "import _pytest.runner").is_some());
