@@ -3,6 +3,7 @@
 #![no_main]
 
 // The module is private to its crate, and needs nothing else of it.
+#[expect(dead_code)]
 #[path = "../../crates/gates/src/reports/mod.rs"]
 mod reports;
 

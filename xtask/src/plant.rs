@@ -22,9 +22,9 @@ const BUGS: [Bug; 5] = [
     },
     Bug {
         name: "failed-write-is-acknowledged",
-        file: "crates/engine/src/ledger.rs",
-        right: "return Err(error.into());",
-        wrong: "return Ok(outcomes);",
+        file: "crates/engine/src/ledger/mod.rs",
+        right: "{ Ok(None) } else { Err(error.into()) }",
+        wrong: "{ Ok(None) } else { Ok(Some(Committed { outcomes, changed: Vec::new() })) }",
         caught_as: "promise 7",
     },
     Bug {
@@ -89,4 +89,12 @@ fn simulate(shell: &Shell) -> Result<String> {
     let test = crate::cargo(shell).args(["test", "--quiet", "--test", "simulator", "every_promise"]);
     let output = test.env_remove("CARGO_TARGET_DIR").env_remove("METACORE_SEEDS").ignore_status().output()?;
     Ok(String::from_utf8_lossy_owned([output.stdout, output.stderr].concat()))
+}
+
+#[test]
+fn each_bug_still_has_its_place() {
+    let shell = crate::shell().unwrap();
+    for bug in BUGS {
+        assert_eq!(shell.read_file(bug.file).unwrap().matches(bug.right).count(), 1, "{}", bug.name);
+    }
 }
