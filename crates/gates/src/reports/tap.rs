@@ -11,7 +11,8 @@ const SUBTEST_INDENT: usize = 4;
 const MOST_DEPTH: usize = 32;
 
 static POINT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(not )?ok(?:\s+\d+\b)?(?:\s+-)?(?:\s+(.*?))??(?:\s+#\s*((?i:skip|todo)|EXPECTED FAILURE).*|\s+# time=\S+)?\s*$")
+    const DIRECTIVE: &str = r"\s+#\s*((?i:skip|todo)|EXPECTED FAILURE).*|\s+# time=\S+";
+    Regex::new(&format!(r"^(not )?ok(?:\s+\d+\b)?(?:\s+-)?(?:\s+(.*?))??(?:{DIRECTIVE})?\s*$"))
         .expect("a valid pattern")
 });
 
