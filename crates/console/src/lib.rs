@@ -1,7 +1,7 @@
 //! The web console: pages that are rendered here, and one script that fetches them and keeps them current.
 //!
 //! It reads and acts through the engine's calls, as the HTTP interface does, and knows no rules. All that it loads is
-//! built into the program. Html is written only through `maud`, which escapes whatever is put into it.
+//! built into the program. Markup is written only through `maud`, which escapes whatever is put into it.
 
 mod actions;
 mod assets;

@@ -84,7 +84,7 @@ impl Store {
             Ok::<_, Error>(found.filter(|id| repo.find_header(*id).is_ok_and(|header| header.kind() == Kind::Commit)))
         };
         let commit = match &self.user {
-            Some(user) => search(&user.handle())?,
+            Some(user) => search(&user.objects())?,
             None => {
                 // A remote cannot be asked about part of an id, nor say why it withholds a whole one.
                 let tips: Vec<_> = self.remote_refs("refs/heads/*")?.into_iter().map(|(_, id)| id).collect();

@@ -162,8 +162,13 @@ impl UserRepo {
         Ok(Self { git_dir, main, repo: repo.into_sync() })
     }
 
-    pub fn handle(&self) -> gix::Repository {
-        let handle = self.repo.to_thread_local();
+    fn handle(&self) -> gix::Repository {
+        self.repo.to_thread_local()
+    }
+
+    /// A handle that finds every object stored so far.
+    pub fn objects(&self) -> gix::Repository {
+        let handle = self.handle();
         objects::catch_up(&handle);
         handle
     }

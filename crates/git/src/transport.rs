@@ -150,7 +150,7 @@ impl Store {
 
     /// Gives the user's repository back a commit that it has dropped since a force push.
     pub(crate) fn restore(&self, user: &UserRepo, commit: CommitId) -> Result<()> {
-        if user.handle().has_object(oid(commit)).map_err(Error::unreadable)? {
+        if user.objects().has_object(oid(commit)).map_err(Error::unreadable)? {
             return Ok(());
         }
         fetch_ids(Git::new(&FETCH).git_dir(&user.git_dir), self.dir.as_ref(), &[oid(commit)])

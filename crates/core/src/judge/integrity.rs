@@ -93,7 +93,7 @@ impl Comparison<'_> {
         let Some(restored) = self.restored.filter(|_| !base.cases.is_empty()) else { return Vec::new() };
         let red_anyway = findings(gate::TESTS, self.spec, Some(self.base), self.change);
         let red_anyway: HashSet<&str> = red_anyway.iter().map(|finding| finding.subject.as_str()).collect();
-        let mended = restored.run.finished_report().map_or_default(|report| mended(base, report));
+        let mended = self.restored_report().map_or_default(|report| mended(base, report));
         let matters = |finding: &Finding| match finding.subject.as_str() {
             NO_TESTS => false,
             subject if mended.contains(subject) => false,
